@@ -1,8 +1,9 @@
 version: v2
 plugins:
-  - local: protoc-gen-go
-    out: internal/wire
-    opt: paths=source_relative
+  # Run from this module, so that the code matches the runtime in go.mod.
+  - local: [go, run, google.golang.org/protobuf/cmd/protoc-gen-go]
+    out: .
+    opt: module=github.com/braid-ml/braid
   - local: protoc-gen-go-vtproto
-    out: internal/wire
-    opt: [paths=source_relative, features=marshal+unmarshal+size]
+    out: .
+    opt: [module=github.com/braid-ml/braid, features=marshal+unmarshal+size]

@@ -1,7 +1,7 @@
 version: v2
 modules:
-  - path: internal/wire
+  - path: proto
 lint:
   use: [STANDARD]
-  # The messages live beside their Go package, and the handshake carries the version.
-  except: [PACKAGE_DIRECTORY_MATCH, PACKAGE_VERSION_SUFFIX]
+  # The handshake carries the version.
+  except: [PACKAGE_VERSION_SUFFIX]
