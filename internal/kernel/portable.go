@@ -1,0 +1,33 @@
+package kernel
+
+import (
+	"runtime"
+	"unsafe"
+)
+
+const useAVX2 = false
+
+// Never called: these let the branches behind useAVX2 compile.
+var (
+	addAVX2          func(dst, x *float32, n int)
+	axpyAVX2         func(dst, x *float32, n int, a float32)
+	scaleAVX2        func(dst, x *float32, n int, a float32)
+	scaleClampedAVX2 func(dst, x *float32, n int, a, limit float32)
+	dotAVX2          func(x, y *float32, n int) float32
+	maxAbsAVX2       func(x *float32, n int) float32
+	sgdAVX2          func(w, g *float32, n int, rate, decay float32)
+	momentumAVX2     func(w, velocity, g *float32, n int, a *MomentumArgs)
+	adagradAVX2      func(w, squares, g *float32, n int, rate, epsilon float32)
+	adamAVX2         func(w, mean, square, g *float32, n int, a *AdamArgs)
+	ftrlAVX2         func(w, squares, held, g *float32, n int, a *FTRLArgs)
+)
+
+// Prefetch starts loading the cache lines at addrs, which must be readable.
+func Prefetch(addrs []unsafe.Pointer) {
+	// Loads that do not depend on each other overlap almost as well as prefetches.
+	var sum byte
+	for _, p := range addrs {
+		sum += *(*byte)(p)
+	}
+	runtime.KeepAlive(sum)
+}
