@@ -1,0 +1,7 @@
+// Package checkpoint owns the files of a saved job: a folder of safetensors files, and a
+// manifest.json that names them. It knows nothing of the network.
+//
+// Data files get names that no other save uses, and never change. A save takes effect in one
+// step, when its manifest is renamed into place, so a folder always holds a whole checkpoint
+// or none. docs/checkpoints.md describes the format.
+package checkpoint
