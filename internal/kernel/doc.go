@@ -10,4 +10,4 @@
 // must not otherwise overlap.
 package kernel
 
-//go:generate go run -C gen . -out ../avx2_amd64.s -stubs ../avx2_amd64.go -pkg kernel
+//go:generate go run -C gen . -out avx2_amd64.s

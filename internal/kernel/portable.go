@@ -1,3 +1,5 @@
+//go:build !amd64 || purego
+
 package kernel
 
 import (
@@ -15,11 +17,11 @@ var (
 	scaleClampedAVX2 func(dst, x *float32, n int, a, limit float32)
 	dotAVX2          func(x, y *float32, n int) float32
 	maxAbsAVX2       func(x *float32, n int) float32
-	sgdAVX2          func(w, g *float32, n int, rate, decay float32)
-	momentumAVX2     func(w, velocity, g *float32, n int, a *MomentumArgs)
-	adagradAVX2      func(w, squares, g *float32, n int, rate, epsilon float32)
-	adamAVX2         func(w, mean, square, g *float32, n int, a *AdamArgs)
-	ftrlAVX2         func(w, squares, held, g *float32, n int, a *FTRLArgs)
+	sgdAVX2          func(w, grad *float32, n int, rate, decay float32)
+	momentumAVX2     func(w, velocity, grad *float32, n int, a *MomentumArgs)
+	adagradAVX2      func(w, squares, grad *float32, n int, rate, epsilon float32)
+	adamAVX2         func(w, mean, square, grad *float32, n int, a *AdamArgs)
+	ftrlAVX2         func(w, squares, held, grad *float32, n int, a *FTRLArgs)
 )
 
 // Prefetch starts loading the cache lines at addrs, which must be readable.

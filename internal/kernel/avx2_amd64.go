@@ -1,0 +1,50 @@
+//go:build !purego
+
+package kernel
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
+
+var useAVX2 = cpu.X86.HasAVX2
+
+// Prefetch starts loading the cache lines at addrs, which must be readable.
+func Prefetch(addrs []unsafe.Pointer) { prefetch(unsafe.SliceData(addrs), len(addrs)) }
+
+//go:noescape
+func prefetch(addrs *unsafe.Pointer, n int)
+
+//go:noescape
+func addAVX2(dst, x *float32, n int)
+
+//go:noescape
+func axpyAVX2(dst, x *float32, n int, a float32)
+
+//go:noescape
+func scaleAVX2(dst, x *float32, n int, a float32)
+
+//go:noescape
+func scaleClampedAVX2(dst, x *float32, n int, a, limit float32)
+
+//go:noescape
+func dotAVX2(x, y *float32, n int) float32
+
+//go:noescape
+func maxAbsAVX2(x *float32, n int) float32
+
+//go:noescape
+func sgdAVX2(w, grad *float32, n int, rate, decay float32)
+
+//go:noescape
+func momentumAVX2(w, velocity, grad *float32, n int, a *MomentumArgs)
+
+//go:noescape
+func adagradAVX2(w, squares, grad *float32, n int, rate, epsilon float32)
+
+//go:noescape
+func adamAVX2(w, mean, square, grad *float32, n int, a *AdamArgs)
+
+//go:noescape
+func ftrlAVX2(w, squares, held, grad *float32, n int, a *FTRLArgs)
