@@ -9,6 +9,7 @@ import (
 type arena struct {
 	stride int // bytes an item
 	first  int // items in the first chunk, a power of two
+	shift  int // its logarithm
 	limit  int // items at most; the last chunk is cut to it
 	room   int // items that the chunks hold
 	chunks [][]byte
@@ -16,15 +17,15 @@ type arena struct {
 
 func newArena(stride, limit int) arena {
 	const firstBytes = 2048
-	return arena{stride: stride, first: 1 << bits.Len(uint(firstBytes/stride/2)), limit: limit}
+	shift := bits.Len(uint(firstBytes / stride / 2))
+	return arena{stride: stride, first: 1 << shift, shift: shift, limit: limit}
 }
 
 // at returns the address of item i, which must have been reserved.
 func (a *arena) at(i uint32) unsafe.Pointer {
 	n := uint(i) + uint(a.first)
 	top := bits.Len(n) - 1
-	chunk := a.chunks[top-bits.TrailingZeros(uint(a.first))]
-	return unsafe.Pointer(&chunk[int(n&^(1<<(top&63)))*a.stride])
+	return unsafe.Pointer(&a.chunks[top-a.shift][int(n&^(1<<(top&63)))*a.stride])
 }
 
 // reserve makes room for n items, or for the limit if that is less.

@@ -8,7 +8,7 @@ import (
 
 const (
 	// batchLen ids wait for memory together, where one at a time would wait twice each.
-	batchLen  = 32
+	batchLen  = 64
 	lineBytes = 64
 	// maxLines of a row are prefetched; the CPU follows a longer row by itself.
 	maxLines = 4
@@ -20,19 +20,21 @@ type guesses [batchLen]unsafe.Pointer
 // guess prefetches the slots of up to batchLen ids, and then the rows that their tags point to.
 func (s *Store) guess(ids []uint64, g *guesses) {
 	var (
-		places [batchLen]place
+		hashes [batchLen]uint64
 		addrs  [batchLen * (maxLines + 1)]unsafe.Pointer
 	)
 	for i, id := range ids {
-		p := &places[i]
-		*p = s.index.place(id)
-		addrs[i] = unsafe.Pointer(&p.slots[p.home])
+		hash := s.index.hash(id)
+		seg := s.index.segment(hash)
+		hashes[i], addrs[i] = hash, unsafe.Pointer(&seg.slots[seg.wrap(hash)])
 	}
 	kernel.Prefetch(addrs[:len(ids)])
 
 	n, last := 0, min(s.rows.stride, maxLines*lineBytes)-1
 	for i, id := range ids {
-		_, row := places[i].match(places[i].home)
+		hash := hashes[i]
+		seg := s.index.segment(hash)
+		row := seg.row(seg.match(hash, seg.tag(hash)))
 		if row == noRow {
 			g[i] = nil
 			if s.admission.entries != nil {
@@ -58,8 +60,8 @@ func (s *Store) confirm(id uint64, guess unsafe.Pointer) unsafe.Pointer {
 	if guess != nil && *idAt(guess) == id && (!s.evicts || usageAt(guess).frequency != 0) {
 		return guess
 	}
-	if row := s.index.lookup(id); row != noRow {
-		return s.rows.at(row)
+	if seg, i := s.index.find(id); seg.row(i) != noRow {
+		return s.rows.at(seg.row(i))
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ const (
 	maxFrequency = 1<<16 - 1
 	// idleSteps without a push let a row's frequency decay.
 	idleSteps = 100
+	// agingPushes to the store let every frequency decay once, which needs no steps.
+	agingPushes = 32
 	// sweepLen rows are checked for expiry for each new one, so that expired rows that are
 	// not yet free stay under one in sweepLen.
 	sweepLen = 8
@@ -34,6 +36,8 @@ type eviction struct {
 	newest   uint32 // the last row added
 	free     uint32 // a list of expired rows, linked through their ids
 	frequent int    // rows with a frequency above 1
+	pushes   int    // since the last aging lap began
+	aging    bool   // this lap of the hand halves every frequency
 }
 
 func (e *eviction) now() uint32 { return uint32(e.step) }
@@ -93,14 +97,19 @@ func (s *Store) sweep() {
 // victim moves a clock's hand to the next row that has been pushed only once. New rows go in
 // behind the hand, so that is the oldest such row, whether or not steps advance.
 //
-// The hand halves the frequencies that it passes, but only of idle rows, or while frequent
-// rows leave new ones less than a quarter of the store. So no flood of ids that come once
-// can wear down the rows in use.
+// The hand halves the frequencies that it passes, but only on an aging lap, of idle rows, or
+// while frequent rows leave new ones less than a quarter of the store. So a flood of ids that
+// come once cannot wear down the rows in use, however many laps it drives.
 func (s *Store) victim() uint32 {
 	// Failing that, the rarest and then oldest row goes. In a long run of frequent rows, that is the newest.
 	best, bestUsage := s.newest, *usageAt(s.rows.at(s.newest))
 	for range maxSearch {
 		n := s.advance(&s.hand)
+		if n == 0 {
+			if s.aging = s.pushes >= agingPushes; s.aging {
+				s.pushes = 0
+			}
+		}
 		row := s.rows.at(n)
 		u := *usageAt(row)
 		if u.frequency == 1 || s.expired(row) {
@@ -109,7 +118,7 @@ func (s *Store) victim() uint32 {
 		if u.frequency < bestUsage.frequency || u.frequency == bestUsage.frequency && s.age(row) > s.now()-bestUsage.last {
 			best, bestUsage = n, u
 		}
-		if s.age(row) > idleSteps || 4*s.frequent > 3*s.used {
+		if s.aging || s.age(row) > idleSteps || 4*s.frequent > 3*s.used {
 			s.setUsage(row, u.frequency/2, u.last)
 		}
 	}

@@ -9,14 +9,9 @@ import (
 )
 
 const (
-	segmentSlots = 1 << 13
-	minSlots     = 1 << 5
-	slotBytes    = 4
-	// Segments split one by one while their load rises from the first of these to the second.
-	lowLoad, highLoad, fullLoad = 10, 13, 16
-
-	noRow   = ^uint32(0)
-	maxRows = 1 << 31
+	slotBytes = 4
+	noRow     = ^uint32(0)
+	maxRows   = 1 << 31
 )
 
 // index finds a row's number by its id. It is a hash table with linear probing, cut into
@@ -29,132 +24,88 @@ type index struct {
 	rows  *arena
 	salt  uint64 // random, so that no choice of ids can fill a segment
 	shape shape
-	first []uint32 // segment 0, which starts small
-	rest  arena    // the other segments
+	// directory has two entries for each segment that the round began with, alike until it splits.
+	directory []segment
+	memory    arena // of every segment but the first, which starts small and is on the heap
 }
 
-// shape is the size of an index. It depends only on the highest row number so far.
-type shape struct {
-	slots int // in a segment; segmentSlots once there are two
-	round int // segments when this round of splits began, a power of two
-	split int // segments split in this round
-}
-
-// holds returns the number of rows after which the index grows.
-func (s shape) holds() int {
-	if s.slots < segmentSlots {
-		return s.slots * highLoad / fullLoad
-	}
-	return s.slots * (s.round*lowLoad + (s.split+1)*(highLoad-lowLoad)) / fullLoad
-}
-
-func (s shape) next() shape {
-	switch {
-	case s.slots < segmentSlots:
-		s.slots *= 2
-	case s.split+1 < s.round:
-		s.split++
-	default:
-		s.round, s.split = 2*s.round, 0
-	}
-	return s
-}
-
-func (s shape) segments() int { return s.round + s.split }
-
-// shapeFor returns the shape of an index of so many rows.
-func shapeFor(rows int) shape {
-	s := shape{slots: minSlots, round: 1}
-	for s.holds() < rows {
-		if last := (shape{s.slots, s.round, s.round - 1}); last.holds() < rows {
-			s = last // skips a whole round
-		}
-		s = s.next()
-	}
-	return s
-}
-
-func newIndex(rows *arena) index {
-	return index{
-		rows: rows, salt: rand.Uint64(), shape: shapeFor(0), first: make([]uint32, minSlots),
-		rest: newArena(segmentSlots*slotBytes, shapeFor(rows.limit).segments()-1),
-	}
-}
-
-// place is where the search for an id starts.
-type place struct {
-	slots   []uint32 // its segment
-	home    uint32
-	tag     uint32
+type segment struct {
+	slots   []uint32
 	rowMask uint32 // the bits of a slot that are not the tag
 }
 
-// place takes the home from the low bits of the hash, the segment from the next, and the tag from the top.
-func (x *index) place(id uint64) place {
-	h := mix(id ^ x.salt)
-	segments := uint64(x.shape.round)
-	if h/segmentSlots&(segments-1) < uint64(x.shape.split) {
-		segments *= 2
+func newIndex(rows *arena) index {
+	first := segment{slots: make([]uint32, minSlots), rowMask: segmentSlots - 1}
+	return index{
+		rows: rows, salt: rand.Uint64(), shape: shapeFor(0), directory: []segment{first, first},
+		memory: newArena(segmentSlots*slotBytes, shapeFor(rows.limit).segments()-1),
 	}
-	slots := x.segment(uint32(h / segmentSlots & (segments - 1)))
-	rowMask := uint32(segments*segmentSlots - 1)
-	return place{slots: slots, home: uint32(h) & uint32(len(slots)-1), tag: uint32(h>>32) &^ rowMask, rowMask: rowMask}
 }
 
-func (x *index) segment(i uint32) []uint32 {
-	if i == 0 {
-		return x.first
+// A hash gives an id its home slot by its low bits, its segment by the next, and its tag by the top ones.
+func (x *index) hash(id uint64) uint64 { return mix(id ^ x.salt) }
+
+func (x *index) segment(hash uint64) *segment {
+	return &x.directory[hash/segmentSlots&uint64(len(x.directory)-1)]
+}
+
+// wrap returns the slot for a hash or a position.
+func (s *segment) wrap(i uint64) uint64 { return i & uint64(len(s.slots)-1) }
+
+func (s *segment) tag(hash uint64) uint32 { return uint32(hash>>32) &^ s.rowMask }
+
+// row returns the row in slot i, or noRow.
+func (s *segment) row(i uint64) uint32 { return s.slots[i]&s.rowMask - 1 }
+
+// match returns the first slot from i on that is empty or has tag.
+func (s *segment) match(i uint64, tag uint32) uint64 {
+	for ; ; i++ {
+		if slot := s.slots[s.wrap(i)]; slot^tag <= s.rowMask || slot == 0 {
+			return s.wrap(i)
+		}
 	}
-	return (*[segmentSlots]uint32)(x.rest.at(i - 1))[:]
 }
 
-func (p *place) after(i uint32) uint32 { return (i + 1) & uint32(len(p.slots)-1) }
-
-// match returns the first slot from i on that is empty or has p's tag, and its row or noRow.
-func (p *place) match(i uint32) (slot, row uint32) {
-	for p.slots[i] != 0 && p.slots[i]^p.tag > p.rowMask {
-		i = p.after(i)
+// find returns id's slot, which is empty if it has no row.
+func (x *index) find(id uint64) (*segment, uint64) {
+	hash := x.hash(id)
+	s := x.segment(hash)
+	for i := hash; ; i++ {
+		i = s.match(i, s.tag(hash))
+		if row := s.row(i); row == noRow || *idAt(x.rows.at(row)) == id {
+			return s, i
+		}
 	}
-	return i, p.slots[i]&p.rowMask - 1
 }
 
-// find returns id's row and slot, or noRow and the empty slot where it would go.
-func (x *index) find(p *place, id uint64) (slot, row uint32) {
-	slot, row = p.match(p.home)
-	for row != noRow && *idAt(x.rows.at(row)) != id {
-		slot, row = p.match(p.after(slot))
-	}
-	return slot, row
-}
-
-func (x *index) lookup(id uint64) uint32 {
-	p := x.place(id)
-	_, row := x.find(&p, id)
-	return row
-}
-
-// insert adds an id that is not there. The index must have been grown to hold row.
+// insert adds an id that is not there. The index must have grown to hold row.
 func (x *index) insert(id uint64, row uint32) {
-	p := x.place(id)
-	i := p.home
-	for p.slots[i] != 0 {
-		i = p.after(i)
+	hash := x.hash(id)
+	s := x.segment(hash)
+	i := s.wrap(hash)
+	for s.slots[i] != 0 {
+		i = s.wrap(i + 1)
 	}
-	p.slots[i] = p.tag | (row + 1)
+	s.slots[i] = s.tag(hash) | (row + 1)
 }
 
 // remove takes out an id that is there, and moves later entries back so that no search stops at the gap.
 func (x *index) remove(id uint64) {
-	p := x.place(id)
-	gap, _ := x.find(&p, id)
-	mask := uint32(len(p.slots) - 1)
-	for i := p.after(gap); p.slots[i] != 0; i = p.after(i) {
-		home := uint32(mix(*idAt(x.rows.at(p.slots[i]&p.rowMask - 1)) ^ x.salt))
-		if (i-home)&mask >= (i-gap)&mask {
-			p.slots[gap], gap = p.slots[i], i
+	s, gap := x.find(id)
+	var rows [batchLen]unsafe.Pointer
+	for next, n := gap+1, len(rows); n == len(rows); next += uint64(n) {
+		for n = 0; n < len(rows) && s.slots[s.wrap(next+uint64(n))] != 0; n++ {
+			rows[n] = x.rows.at(s.row(s.wrap(next + uint64(n))))
+		}
+		kernel.Prefetch(rows[:n])
+		for k, row := range rows[:n] {
+			i, home := s.wrap(next+uint64(k)), x.hash(*idAt(row))
+			if s.wrap(i-home) >= s.wrap(i-gap) {
+				s.slots[gap], gap = s.slots[i], i
+			}
 		}
 	}
-	p.slots[gap] = 0
+	s.slots[gap] = 0
 }
 
 // reserve makes sure that growing to so many rows cannot fail.
@@ -163,26 +114,36 @@ func (x *index) reserve(rows int) error {
 	for s.holds() < rows {
 		s = s.next()
 	}
-	return x.rest.reserve(s.segments() - 1)
+	return x.memory.reserve(s.segments() - 1)
 }
 
 // grow doubles the only segment or splits the next, and inserts its entries again.
 func (x *index) grow() {
-	var buffer [segmentSlots]uint32
-	rows := buffer[:0]
-	old := x.segment(uint32(x.shape.split))
-	rowMask := uint32(x.shape.round*segmentSlots - 1)
-	for _, slot := range old {
-		if slot != 0 {
-			rows = append(rows, slot&rowMask-1)
+	was, old := x.shape, x.directory[x.shape.split]
+	var rows [segmentSlots]uint32
+	n := 0
+	for _, slot := range old.slots {
+		rows[n] = slot&old.rowMask - 1
+		n += int(min(slot, 1))
+	}
+
+	x.shape = was.next()
+	if x.shape.slots > was.slots {
+		old.slots = make([]uint32, x.shape.slots)
+		x.directory[0], x.directory[1] = old, old
+	} else {
+		clear(old.slots)
+		added, rowMask := was.segments(), old.rowMask<<1|1
+		x.directory[was.split].rowMask = rowMask
+		x.directory[added] = segment{(*[segmentSlots]uint32)(x.memory.at(uint32(added - 1)))[:], rowMask}
+		if x.shape.round > was.round {
+			x.directory = slices.Repeat(x.directory, 2)
 		}
 	}
-	clear(old)
-	if x.shape = x.shape.next(); x.shape.slots > len(x.first) {
-		x.first = make([]uint32, x.shape.slots)
-	}
+
 	var addrs [batchLen]unsafe.Pointer
-	for batch := range slices.Chunk(rows, batchLen) {
+	for start := 0; start < n; start += batchLen {
+		batch := rows[start:min(start+batchLen, n)]
 		for i, row := range batch {
 			addrs[i] = x.rows.at(row)
 		}
@@ -193,13 +154,14 @@ func (x *index) grow() {
 	}
 }
 
-func (x *index) bytes() int {
-	return len(x.first)*slotBytes + x.rest.bytes(x.shape.segments()-1)
-}
+func (x *index) bytes() int { return heapBytes(x.shape) + x.memory.bytes(x.shape.segments()-1) }
 
 // maxIndexBytes returns the most memory that an index of so many rows takes.
 func maxIndexBytes(rows int) int {
 	s := shapeFor(rows)
-	rest := newArena(segmentSlots*slotBytes, s.segments()-1)
-	return s.slots*slotBytes + rest.maxBytes()
+	memory := newArena(segmentSlots*slotBytes, s.segments()-1)
+	return heapBytes(s) + memory.maxBytes()
 }
+
+// heapBytes counts the first segment and the directory.
+func heapBytes(s shape) int { return s.slots*slotBytes + 2*s.round*int(unsafe.Sizeof(segment{})) }

@@ -111,6 +111,7 @@ func (s *Store) Push(ids []uint64, counts []uint32, grads []float32, step uint64
 		return err
 	}
 	s.SetStep(step)
+	s.pushes++
 	var g guesses
 	for i, id := range ids {
 		if i%batchLen == 0 {
@@ -199,7 +200,7 @@ func (s *Store) Bytes() int64 {
 // Close releases the rows and leaves the store empty. It may be repeated.
 func (s *Store) Close() {
 	s.rows.close()
-	s.index.rest.close()
+	s.index.memory.close()
 	s.admission.close()
 	s.used, s.index = 0, newIndex(&s.rows)
 	s.eviction = eviction{evicts: s.evicts, limited: s.limited, maxAge: s.maxAge, free: noRow}
