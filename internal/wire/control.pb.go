@@ -600,13 +600,13 @@ func (x *Control) GetSetRate() *SetRate {
 	return nil
 }
 
-func (x *Control) GetBarrier() *Barrier {
+func (x *Control) GetBarrier() string {
 	if x != nil {
 		if x, ok := x.Command.(*Control_Barrier); ok {
 			return x.Barrier
 		}
 	}
-	return nil
+	return ""
 }
 
 func (x *Control) GetGather() uint32 {
@@ -671,7 +671,7 @@ type Control_SetRate struct {
 }
 
 type Control_Barrier struct {
-	Barrier *Barrier `protobuf:"bytes,8,opt,name=barrier,proto3,oneof"`
+	Barrier string `protobuf:"bytes,8,opt,name=barrier,proto3,oneof"`
 }
 
 type Control_Gather struct {
@@ -871,58 +871,6 @@ func (x *SetRate) GetRate() float64 {
 	return 0
 }
 
-type Barrier struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	MinTrainers   uint32                 `protobuf:"varint,2,opt,name=min_trainers,json=minTrainers,proto3" json:"min_trainers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Barrier) Reset() {
-	*x = Barrier{}
-	mi := &file_braid_wire_control_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Barrier) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Barrier) ProtoMessage() {}
-
-func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_control_proto_msgTypes[8]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
-func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_braid_wire_control_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *Barrier) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Barrier) GetMinTrainers() uint32 {
-	if x != nil {
-		return x.MinTrainers
-	}
-	return 0
-}
-
 // Outcome is the coordinator's answer; each command fills the fields that concern it.
 type Outcome struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -943,7 +891,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_braid_wire_control_proto_msgTypes[9]
+	mi := &file_braid_wire_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +903,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_control_proto_msgTypes[9]
+	mi := &file_braid_wire_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +916,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_braid_wire_control_proto_rawDescGZIP(), []int{9}
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Outcome) GetStep() uint64 {
@@ -1070,7 +1018,7 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\n" +
 	"placements\x18\x04 \x03(\v2\x15.braid.wire.PlacementR\n" +
 	"placements\x12\x1a\n" +
-	"\bsessions\x18\x05 \x03(\x06R\bsessions\"\xbf\x03\n" +
+	"\bsessions\x18\x05 \x03(\x06R\bsessions\"\xaa\x03\n" +
 	"\aControl\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x06R\asession\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -1078,8 +1026,8 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\x04step\x18\x04 \x01(\x04R\x04step\x12&\n" +
 	"\x04open\x18\x05 \x01(\v2\x10.braid.wire.OpenH\x00R\x04open\x12/\n" +
 	"\adeclare\x18\x06 \x01(\v2\x13.braid.wire.DeclareH\x00R\adeclare\x120\n" +
-	"\bset_rate\x18\a \x01(\v2\x13.braid.wire.SetRateH\x00R\asetRate\x12/\n" +
-	"\abarrier\x18\b \x01(\v2\x13.braid.wire.BarrierH\x00R\abarrier\x12\x18\n" +
+	"\bset_rate\x18\a \x01(\v2\x13.braid.wire.SetRateH\x00R\asetRate\x12\x1a\n" +
+	"\abarrier\x18\b \x01(\tH\x00R\abarrier\x12\x18\n" +
 	"\x06gather\x18\t \x01(\rH\x00R\x06gather\x12\x1a\n" +
 	"\apublish\x18\n" +
 	" \x01(\tH\x00R\apublish\x12\x16\n" +
@@ -1101,10 +1049,7 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\tvariables\x18\x01 \x03(\v2\x14.braid.wire.VariableR\tvariables\"9\n" +
 	"\aSetRate\x12\x1a\n" +
 	"\bvariable\x18\x01 \x01(\tR\bvariable\x12\x12\n" +
-	"\x04rate\x18\x02 \x01(\x01R\x04rate\"@\n" +
-	"\aBarrier\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
-	"\fmin_trainers\x18\x02 \x01(\rR\vminTrainers\"\x8d\x02\n" +
+	"\x04rate\x18\x02 \x01(\x01R\x04rate\"\x8d\x02\n" +
 	"\aOutcome\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x04R\x04step\x12\x18\n" +
 	"\aresumed\x18\x02 \x01(\bR\aresumed\x12\x1a\n" +
@@ -1139,7 +1084,7 @@ func file_braid_wire_control_proto_rawDescGZIP() []byte {
 }
 
 var file_braid_wire_control_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_braid_wire_control_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_braid_wire_control_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_braid_wire_control_proto_goTypes = []any{
 	(Plain)(0),        // 0: braid.wire.Plain
 	(Failure_Kind)(0), // 1: braid.wire.Failure.Kind
@@ -1152,29 +1097,27 @@ var file_braid_wire_control_proto_goTypes = []any{
 	(*Open)(nil),      // 8: braid.wire.Open
 	(*Declare)(nil),   // 9: braid.wire.Declare
 	(*SetRate)(nil),   // 10: braid.wire.SetRate
-	(*Barrier)(nil),   // 11: braid.wire.Barrier
-	(*Outcome)(nil),   // 12: braid.wire.Outcome
-	(*Variable)(nil),  // 13: braid.wire.Variable
+	(*Outcome)(nil),   // 11: braid.wire.Outcome
+	(*Variable)(nil),  // 12: braid.wire.Variable
 }
 var file_braid_wire_control_proto_depIdxs = []int32{
 	1,  // 0: braid.wire.Failure.kind:type_name -> braid.wire.Failure.Kind
-	13, // 1: braid.wire.Placement.variable:type_name -> braid.wire.Variable
+	12, // 1: braid.wire.Placement.variable:type_name -> braid.wire.Variable
 	4,  // 2: braid.wire.JobMap.shards:type_name -> braid.wire.Shard
 	5,  // 3: braid.wire.JobMap.placements:type_name -> braid.wire.Placement
 	8,  // 4: braid.wire.Control.open:type_name -> braid.wire.Open
 	9,  // 5: braid.wire.Control.declare:type_name -> braid.wire.Declare
 	10, // 6: braid.wire.Control.set_rate:type_name -> braid.wire.SetRate
-	11, // 7: braid.wire.Control.barrier:type_name -> braid.wire.Barrier
-	0,  // 8: braid.wire.Control.plain:type_name -> braid.wire.Plain
-	2,  // 9: braid.wire.Open.role:type_name -> braid.wire.Open.Role
-	13, // 10: braid.wire.Declare.variables:type_name -> braid.wire.Variable
-	4,  // 11: braid.wire.Outcome.shards:type_name -> braid.wire.Shard
-	5,  // 12: braid.wire.Outcome.placements:type_name -> braid.wire.Placement
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	0,  // 7: braid.wire.Control.plain:type_name -> braid.wire.Plain
+	2,  // 8: braid.wire.Open.role:type_name -> braid.wire.Open.Role
+	12, // 9: braid.wire.Declare.variables:type_name -> braid.wire.Variable
+	4,  // 10: braid.wire.Outcome.shards:type_name -> braid.wire.Shard
+	5,  // 11: braid.wire.Outcome.placements:type_name -> braid.wire.Placement
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_braid_wire_control_proto_init() }
@@ -1200,7 +1143,7 @@ func file_braid_wire_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_wire_control_proto_rawDesc), len(file_braid_wire_control_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   10,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -307,7 +307,7 @@ type Request struct {
 	Pieces   []uint32 `protobuf:"varint,8,rep,packed,name=pieces,proto3" json:"pieces,omitempty"`
 	Rows     uint32   `protobuf:"varint,9,opt,name=rows,proto3" json:"rows,omitempty"`
 	Cursor   uint64   `protobuf:"varint,10,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// Whether the block has optimizer state and row metadata too.
+	// Whether a block has optimizer state and row metadata too; a push, its counts.
 	Full          bool     `protobuf:"varint,11,opt,name=full,proto3" json:"full,omitempty"`
 	Control       *Control `protobuf:"bytes,12,opt,name=control,proto3" json:"control,omitempty"`
 	Map           *JobMap  `protobuf:"bytes,13,opt,name=map,proto3" json:"map,omitempty"`

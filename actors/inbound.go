@@ -1,0 +1,90 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+
+	"github.com/braid-ml/braid/internal/link"
+)
+
+// inbound is the connections that other nodes have opened to a shard, one for each.
+type inbound struct {
+	mu    sync.Mutex
+	conns map[string]*inboundConn
+}
+
+type inboundConn struct {
+	*link.Conn
+	ended chan struct{}
+}
+
+// callerChanged tells the coordinator of a connection to its shard.
+type callerChanged struct {
+	node    string
+	up      bool
+	goodbye bool
+}
+
+func (h *host) acceptor() link.Acceptor {
+	return link.Acceptor{Node: h.node.name, Cluster: h.clusterID, Serve: h.Send}
+}
+
+func (h *host) acceptTCP(c net.Conn, read []byte) { h.serve(h.acceptor().TCP(h.node.ctx, c, read)) }
+
+func (h *host) listenShared() {
+	n := h.node
+	if n.dialer.TCPOnly {
+		return
+	}
+	listener, err := link.ListenShared(n.name)
+	if err != nil {
+		n.config.Log.Debug("no shared-memory link; trainers on this host will use TCP", "cause", err)
+		return
+	}
+	context.AfterFunc(n.ctx, func() { listener.Close() })
+	n.background.Go(func() {
+		link.Accept(listener, &n.background, func(c net.Conn) { h.serve(h.acceptor().Shared(n.ctx, c)) })
+	})
+}
+
+// serve runs a connection once its node's previous one has ended, so that no
+// stale copy of a call can arrive after its repeat.
+func (h *host) serve(conn *link.Conn, err error) {
+	n := h.node
+	if err != nil {
+		n.config.Log.Debug("refused a link", "cause", err)
+		return
+	}
+	<-n.started
+	current := &inboundConn{conn, make(chan struct{})}
+	defer close(current.ended)
+	if previous := h.inbound.swap(current); previous != nil {
+		previous.Drop(errors.New("the node dialled again"))
+		<-previous.ended
+	}
+	h.tellCoordinator(callerChanged{node: conn.Node, up: true})
+	cause := conn.Run(n.ctx)
+	h.tellCoordinator(callerChanged{node: conn.Node, goodbye: errors.Is(cause, link.ErrGoodbye)})
+	h.inbound.forget(current)
+}
+
+func (in *inbound) swap(c *inboundConn) *inboundConn {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.conns == nil {
+		in.conns = map[string]*inboundConn{}
+	}
+	previous := in.conns[c.Node]
+	in.conns[c.Node] = c
+	return previous
+}
+
+func (in *inbound) forget(c *inboundConn) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.conns[c.Node] == c {
+		delete(in.conns, c.Node)
+	}
+}

@@ -1,0 +1,163 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/braid-ml/braid/internal/link"
+	"github.com/braid-ml/braid/internal/membership"
+	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/session"
+	"github.com/braid-ml/braid/internal/wire"
+)
+
+const defaultTimeout = time.Minute
+
+// node is one trainer or shard: an actor system, a port, and links to shards.
+type node struct {
+	config  session.NodeConfig
+	name    string
+	meta    *wire.Member // as first announced
+	dialer  link.Dialer
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+	started chan struct{}
+	stopped chan struct{}
+
+	system     *actor.ActorSystem
+	root       *actor.PID
+	rootDone   chan struct{}
+	membership atomic.Pointer[actor.PID]
+	host       *host              // nil unless the node serves partitions
+	gossip     *membership.Gossip // nil without a network
+	view       membership.View
+	seeds      seedLog
+	background sync.WaitGroup // goroutines of actors
+
+	mu      sync.Mutex
+	remotes map[string]*remote
+}
+
+// NewNode starts the actors behind a communicator. Its types are internal: it is
+// for braid's own packages, and no part of the API that programs may rely on.
+func NewNode(ctx context.Context, config session.NodeConfig) (session.Node, error) {
+	n, err := startNode(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+func startNode(ctx context.Context, config session.NodeConfig) (*node, error) {
+	transport := os.Getenv("BRAID_TRANSPORT")
+	if transport != "" && transport != "tcp" {
+		return nil, protocol.Errorf(protocol.ErrInvalid, "BRAID_TRANSPORT is %q; set it to tcp, or unset it to use shared memory on one host", transport)
+	}
+	config.Timeout, config.Log = cmp.Or(config.Timeout, defaultTimeout), cmp.Or(config.Log, slog.Default())
+	n := &node{
+		config: config, remotes: map[string]*remote{},
+		started: make(chan struct{}), stopped: make(chan struct{}), rootDone: make(chan struct{}),
+		meta: &wire.Member{
+			Shard: config.Job == "" || len(config.Seeds) == 0, Job: config.Job, ReadOnly: config.ReadOnly,
+			Started: time.Now().UnixNano(), Expect: uint32(config.Expect),
+		},
+	}
+	n.name = fmt.Sprintf("%s-%012x", membership.Role(n.meta), rand.Uint64()>>16)
+	n.dialer = link.Dialer{Node: n.name, Beat: min(time.Second, max(config.Timeout/16, time.Millisecond)), TCPOnly: transport == "tcp"}
+	n.ctx, n.fail = context.WithCancelCause(context.Background())
+	n.startSystem()
+	if n.meta.Shard {
+		n.host = startHost(n)
+	}
+	err := n.startNetwork(ctx)
+	close(n.started)
+	go n.stopInOrder()
+	if err != nil {
+		n.Stop()
+		return nil, err
+	}
+	n.membership.Store(n.spawn(actor.PropsFromProducer(func() actor.Actor { return &membershipActor{node: n} }), restart))
+	n.membersChanged()
+	return n, nil
+}
+
+func (n *node) startNetwork(ctx context.Context) (err error) {
+	if n.config.Bind == "" && len(n.config.Seeds) == 0 {
+		n.view.Put(membership.Member{Name: n.name, Member: n.meta})
+		return nil
+	}
+	config := membership.Config{
+		Network: n.config.Network, Name: n.name, Meta: n.meta,
+		View: &n.view, Changed: n.membersChanged, Log: n.config.Log,
+	}
+	if n.host != nil {
+		config.Links = n.host.acceptTCP
+		n.host.listenShared()
+	}
+	n.gossip, err = membership.Start(ctx, config)
+	return err
+}
+
+func (n *node) membersChanged() {
+	if pid := n.membership.Load(); pid != nil {
+		n.system.Root.Send(pid, membersChanged{})
+	}
+}
+
+// stopInOrder waits for the node's end. Links say goodbye by themselves from then on.
+func (n *node) stopInOrder() {
+	<-n.ctx.Done()
+	n.system.Root.Stop(n.root)
+	<-n.rootDone
+	if n.gossip != nil {
+		n.gossip.Close()
+	}
+	n.background.Wait()
+	n.system.Shutdown()
+	close(n.stopped)
+}
+
+func (n *node) Stop() {
+	n.fail(protocol.ErrStopped)
+	<-n.stopped
+}
+
+func (n *node) Name() string             { return n.name }
+func (n *node) Log() *slog.Logger        { return n.config.Log }
+func (n *node) View() *membership.View   { return &n.view }
+func (n *node) Context() context.Context { return n.ctx }
+
+// endpoint returns how others reach this node.
+func (n *node) endpoint(cluster string) *wire.Shard {
+	shard := &wire.Shard{Name: n.name, Cluster: cluster}
+	if n.gossip != nil {
+		shard.Addr = n.gossip.Addr()
+	}
+	return shard
+}
+
+// every sends a message at intervals until ctx ends. Actors count these ticks
+// instead of reading the clock, so that a frozen process blames nobody on waking.
+func (n *node) every(ctx context.Context, interval time.Duration, pid *actor.PID, message any) {
+	n.background.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				n.system.Root.Send(pid, message)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+}

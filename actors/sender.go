@@ -1,0 +1,127 @@
+package actors
+
+import (
+	"errors"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/braid-ml/braid/internal/link"
+	"github.com/braid-ml/braid/internal/merge"
+	"github.com/braid-ml/braid/internal/protocol"
+)
+
+// window is how many payloads, of about 256 KiB each, a sender has unanswered.
+const window = 16
+
+type wake struct{}
+
+// senderActor sends one batch's flights, each as soon as the one before is settled.
+// A stream has one payload unanswered at a time, and the link repeats that unchanged.
+type senderActor struct {
+	node  *node
+	batch *merge.Batch
+	fail  func(error)
+
+	calls      []link.Call // one for each route
+	sequences  []uint64
+	next       int // the first route that this flight has not visited
+	unanswered int
+
+	applied, refused int // payloads of this flight
+	refusal          error
+}
+
+func (n *node) StartSender(b *merge.Batch, fail func(error)) (stop func()) {
+	s := &senderActor{node: n, batch: b, fail: fail, calls: make([]link.Call, len(b.Routes)), sequences: make([]uint64, len(b.Routes))}
+	var pid *actor.PID
+	answered := func(call *link.Call) { n.system.Root.Send(pid, call) }
+	for i := range s.calls {
+		s.calls[i] = link.Call{Priority: b.Priority, Tag: i, From: n.name, Done: answered}
+	}
+	pid = n.spawn(actor.PropsFromProducer(func() actor.Actor { return s }), stopAnd(fail))
+	b.Wake = func() { n.system.Root.Send(pid, wake{}) }
+	return func() { n.system.Root.Stop(pid) }
+}
+
+func (s *senderActor) Receive(c actor.Context) {
+	switch m := c.Message().(type) {
+	case wake:
+		if s.batch.Freeze() {
+			s.advance()
+		}
+	case *link.Call:
+		if err := s.take(m); err != nil {
+			s.fail(err)
+			return
+		}
+		s.send(m.Tag)
+		s.advance()
+	}
+}
+
+// advance fills the window, and goes on to the next flight when this one is over.
+func (s *senderActor) advance() {
+	for {
+		for ; s.next < len(s.calls) && s.unanswered < window; s.next++ {
+			s.send(s.next)
+		}
+		if s.unanswered > 0 {
+			return
+		}
+		s.settle()
+		if !s.batch.Freeze() {
+			return
+		}
+	}
+}
+
+// send sends a route's next payload, if the flight has one.
+func (s *senderActor) send(i int) {
+	call, route := &s.calls[i], s.batch.Routes[i]
+	if !s.batch.Fill(i, call) {
+		return
+	}
+	r := &call.Request
+	r.Partition = route.Partition
+	if call.Body != nil {
+		s.sequences[i]++
+		r.Session, r.Stream, r.Sequence = s.batch.Session, s.batch.Stream, s.sequences[i]
+	}
+	s.unanswered++
+	route.Shard.Send(call)
+}
+
+// take handles an answer. It returns an error only if the flight cannot be settled.
+func (s *senderActor) take(call *link.Call) error {
+	defer call.Reset()
+	if call.Body != nil {
+		for range call.Resent {
+			s.batch.Ledger.Retry()
+		}
+	}
+	switch err := call.Err(); {
+	case err == nil:
+		s.applied++
+		if err := s.batch.Install(call.Tag, call); err != nil {
+			return err
+		}
+	case errors.Is(err, protocol.ErrRefused):
+		if s.refused++; s.refusal == nil {
+			s.refusal = protocol.Errorf(protocol.ErrRefused, "partition %d of %d: %w", call.Tag, len(s.calls), err)
+		}
+	default:
+		return err
+	}
+	s.unanswered--
+	return nil
+}
+
+func (s *senderActor) settle() {
+	refusal := s.refusal
+	if refusal != nil {
+		refusal = protocol.Errorf(protocol.ErrRefused, "%w (parts refused: %d; the other %d were applied)", refusal, s.refused, s.applied)
+		s.node.config.Log.Warn("a shard refused a push", "cause", refusal)
+	}
+	s.next, s.applied, s.refused, s.refusal = 0, 0, 0, nil
+	s.batch.Settle(refusal)
+}

@@ -1,0 +1,241 @@
+package communicator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/braid-ml/braid/actors"
+	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/session"
+	"github.com/braid-ml/braid/internal/wire"
+)
+
+// Communicator is one trainer's connection to a job.
+type Communicator struct {
+	config Config
+	ledger protocol.Ledger
+
+	// life ends, with the cause, when Stop is called or the communicator fails.
+	life context.Context
+	end  context.CancelCauseFunc
+	term atomic.Pointer[term] // nil until Start succeeds
+
+	gathered atomic.Bool // whether MinTrainers has been met
+	done     chan struct{}
+	outcome  error // what Stop returns, once done is closed
+
+	mu        sync.Mutex
+	active    bool            // whether Start or keep will close done
+	stopping  context.Context // bounds the last flush
+	node      session.Node
+	variables []*variable
+	names     map[string]bool
+}
+
+// New checks the settings. It touches no network.
+func New(config Config) (*Communicator, error) {
+	config, err := config.resolve()
+	if err != nil {
+		return nil, err
+	}
+	c := &Communicator{config: config, done: make(chan struct{}), names: map[string]bool{}}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	return c, nil
+}
+
+// Start joins the cluster and the job, and registers the variables declared so
+// far, all at once. The first trainer to declare a variable sets its values, and
+// later ones get the current values. ctx bounds only the start. After an error,
+// Start may be called again.
+func (c *Communicator) Start(ctx context.Context) error {
+	c.mu.Lock()
+	active, err := c.active, context.Cause(c.life)
+	c.active = active || err == nil
+	c.mu.Unlock()
+	if err != nil {
+		return fmt.Errorf("start: %w", err)
+	}
+	if active {
+		return invalid("start: the communicator has been started already")
+	}
+	ctx, cancel := c.whileAlive(ctx)
+	defer cancel()
+	t, err := c.start(ctx)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil {
+		c.node = t.Node
+		c.term.Store(t)
+		go c.keep(t)
+		return nil
+	}
+	if c.active = false; c.life.Err() != nil {
+		err = context.Cause(c.life)
+		close(c.done)
+	}
+	return fmt.Errorf("start job %q: %w", c.config.Job, err)
+}
+
+func (c *Communicator) start(ctx context.Context) (_ *term, err error) {
+	if len(c.config.Seeds) == 0 {
+		c.config.Logger.Info("no seeds: training on an embedded shard", "job", c.config.Job)
+	}
+	config, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			config.Node.Stop()
+		}
+	}()
+	// Being fenced this early, by a restore say, loses nothing.
+	for fresh := c.config.Fresh; ; fresh = false {
+		t, err := c.open(ctx, config, fresh)
+		if err == nil {
+			if err = c.registerAll(ctx, t); err == nil {
+				if t.Resumed && !c.config.ReadOnly {
+					c.config.Logger.Info("resuming from the values that the job already has", "job", c.config.Job, "step", t.Step.Load())
+				}
+				return t, nil
+			}
+			t.Close(ctx, err)
+		}
+		if !errors.Is(err, ErrFenced) {
+			return nil, err
+		}
+	}
+}
+
+// connect starts a node and finds the coordinator.
+func (c *Communicator) connect(ctx context.Context) (session.Config, error) {
+	node, err := actors.NewNode(ctx, c.config.node())
+	if err != nil {
+		return session.Config{}, err
+	}
+	coordinator, err := node.Coordinator(ctx)
+	if err != nil {
+		node.Stop()
+	}
+	return session.Config{
+		Node: node, Coordinator: coordinator, Job: c.config.Job,
+		Ledger: &c.ledger, MaxMerge: c.config.MaxMerge, MaxBytes: int(c.config.MaxBytes),
+	}, err
+}
+
+func (c *Communicator) open(ctx context.Context, config session.Config, fresh bool) (*term, error) {
+	role := wire.Open_ROLE_TRAINER
+	if c.config.ReadOnly {
+		role = wire.Open_ROLE_READER
+	}
+	s, err := session.Open(ctx, config, role, fresh)
+	if err != nil {
+		return nil, err
+	}
+	return &term{Session: s, over: make(chan struct{})}, nil
+}
+
+func (c *Communicator) whileAlive(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(c.life, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// keep joins the job again each time the session is fenced, and releases everything at the end.
+func (c *Communicator) keep(t *term) {
+	for c.life.Err() == nil {
+		select {
+		case <-c.life.Done():
+		case <-t.Ended():
+			t = c.rejoin(t)
+		}
+	}
+	cause := context.Cause(c.life)
+	ctx := t.Context()
+	if c.mu.Lock(); c.stopping != nil {
+		ctx = c.stopping
+	}
+	c.mu.Unlock()
+
+	var failure error
+	if !errors.Is(cause, ErrStopped) {
+		failure = cause
+	} else if err := t.Drain(ctx); err != nil {
+		cause = fmt.Errorf("%w before the shards had answered: %w", ErrStopped, err)
+	}
+	t.Close(ctx, cause)
+	t.Node.Stop()
+	if c.outcome = c.ledger.News(); !errors.Is(c.outcome, failure) {
+		c.outcome = errors.Join(failure, c.outcome)
+	}
+	close(t.over)
+	close(c.done)
+}
+
+// rejoin returns the term that follows one that has ended, or the same one if the communicator ends too.
+func (c *Communicator) rejoin(t *term) *term {
+	for cause := context.Cause(t.Context()); ; {
+		if !errors.Is(cause, ErrFenced) {
+			c.end(cause)
+			return t
+		}
+		c.config.Logger.Info("joining the job again", "job", c.config.Job, "cause", cause, "unconfirmed", c.ledger.Counts().Unconfirmed)
+		t.Close(c.life, cause)
+		var next *term
+		if next, cause = c.open(c.life, t.Config, false); cause == nil {
+			c.term.Store(next)
+			close(t.over)
+			return next
+		}
+	}
+}
+
+// Stop flushes, leaves the job and releases everything. If ctx ends first, the
+// pushes still unanswered count as Unconfirmed, and the error says how many.
+// It is safe to repeat, and to call before Start.
+func (c *Communicator) Stop(ctx context.Context) error {
+	c.mu.Lock()
+	first := c.stopping == nil
+	if first {
+		c.stopping = ctx
+		if c.end(ErrStopped); !c.active {
+			close(c.done)
+		}
+	}
+	c.mu.Unlock()
+	if !first && c.Err() == nil {
+		select {
+		case <-c.done:
+		case <-ctx.Done():
+			return fmt.Errorf("stop: %w", ctx.Err())
+		}
+	}
+	// The flush obeys the first caller's context, and the rest takes a moment.
+	if <-c.done; c.outcome != nil {
+		return fmt.Errorf("stop: %w", c.outcome)
+	}
+	return nil
+}
+
+// IsRunning reports whether the communicator has started, and has neither been stopped nor failed.
+func (c *Communicator) IsRunning() bool { return c.term.Load() != nil && c.life.Err() == nil }
+
+// Done is closed once the communicator has ended, by Stop or by a failure, and its ledger is final.
+func (c *Communicator) Done() <-chan struct{} { return c.done }
+
+// Err returns nil until Done is closed, and then why: ErrStopped, or the failure.
+func (c *Communicator) Err() error {
+	select {
+	case <-c.done:
+		return context.Cause(c.life)
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,115 @@
+package communicator
+
+import (
+	"cmp"
+	"log/slog"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/braid-ml/braid/internal/membership"
+	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/session"
+)
+
+// Mode says when trainers exchange updates.
+type Mode interface{ mode() }
+
+// Async sends updates in the background, and shards apply them on arrival. No trainer waits for another.
+type Async struct{}
+
+func (Async) mode() {}
+
+// Config describes a trainer. The zero value trains alone, on an embedded shard.
+type Config struct {
+	// Job names the set of variables that trainers share. The default is "default".
+	Job string
+	// Seeds are HOST:PORT addresses of any nodes in the cluster. Without them,
+	// BRAID_SEEDS is read; without that, the communicator runs an embedded shard.
+	Seeds []string
+	// Mode defaults to Async.
+	Mode Mode
+
+	// Bind is the HOST:PORT to gossip on. The default is a free port on the
+	// interface that reaches the seeds. An embedded shard listens only if Bind is
+	// set, and then serves other trainers until this one stops.
+	Bind string
+	// Advertise is the HOST:PORT at which others reach this node, if Bind does not say.
+	Advertise string
+	// Insecure allows listening beyond loopback, which seeds on other machines need.
+	// Nothing is encrypted or authenticated.
+	Insecure bool
+
+	// ReadOnly is for serving. The communicator opens variables by name, waiting
+	// until a trainer has declared them; it changes nothing and no barrier waits for it.
+	ReadOnly bool
+	// Fresh drops what an earlier run left of the job. It drops nothing while a
+	// trainer is connected to the job, so every trainer of a run may set it.
+	Fresh bool
+	// MinTrainers holds back the first Step or Barrier until so many trainers have joined.
+	MinTrainers int
+
+	// Timeout bounds a wait on a node that does not answer, whatever the context.
+	// A wait on live trainers obeys only its context. The default is a minute.
+	Timeout time.Duration
+	// MaxMerge is how many pushes of one variable are merged before Push waits for
+	// the sender. Fewer keep gradients fresher; more hide a slower link. The default is 20.
+	MaxMerge int
+	// MaxBytes likewise bounds the merged rows of one table, though a single push
+	// may be larger, and its prefetched rows. The default is 64 MiB.
+	MaxBytes int64
+
+	// Logger defaults to slog.Default. Only what could surprise is above the debug
+	// level: an embedded shard, old values resumed, long waits and losses.
+	Logger *slog.Logger
+}
+
+// rankCounts are the variables in which launchers say how many processes they started.
+var rankCounts = []string{"BRAID_SIZE", "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}
+
+// resolve checks the settings and fills in the defaults.
+func (c Config) resolve() (_ Config, err error) {
+	c.Job, c.Logger = cmp.Or(c.Job, "default"), cmp.Or(c.Logger, slog.Default())
+	c.MaxMerge, c.MaxBytes = cmp.Or(c.MaxMerge, 20), cmp.Or(c.MaxBytes, 64<<20)
+	if err := protocol.CheckName("job", c.Job); err != nil {
+		return c, err
+	}
+	for name, value := range map[string]int64{
+		"MinTrainers": int64(c.MinTrainers), "Timeout": int64(c.Timeout), "MaxMerge": int64(c.MaxMerge), "MaxBytes": c.MaxBytes,
+	} {
+		if value < 0 {
+			return c, invalid("Config.%s is negative; leave it zero for the default", name)
+		}
+	}
+	if c.ReadOnly && c.Fresh {
+		return c, invalid("Config.Fresh would change the job, and Config.ReadOnly forbids that; unset one")
+	}
+	if c.Seeds, err = membership.Seeds(c.Seeds...); err != nil || len(c.Seeds) > 0 {
+		return c, err
+	}
+	if c.Seeds, err = membership.Seeds(os.Getenv("BRAID_SEEDS")); err != nil {
+		return c, invalid("BRAID_SEEDS: %w", err)
+	}
+	if len(c.Seeds) > 0 || c.Bind != "" {
+		return c, nil
+	}
+	if c.ReadOnly {
+		return c, invalid("a read-only communicator needs a cluster to read; set Config.Seeds or BRAID_SEEDS")
+	}
+	for _, name := range rankCounts {
+		if ranks, _ := strconv.Atoi(os.Getenv(name)); ranks > 1 {
+			return c, invalid(`%s is %d, but with no seeds each process would train alone; `+
+				`run "braid shard" and set BRAID_SEEDS, or unset %[1]s`, name, ranks)
+		}
+	}
+	return c, nil
+}
+
+func (c Config) node() session.NodeConfig {
+	return session.NodeConfig{
+		Network: membership.Network{Bind: c.Bind, Advertise: c.Advertise, Seeds: c.Seeds, Insecure: c.Insecure},
+		Job:     c.Job, ReadOnly: c.ReadOnly, Timeout: c.Timeout, Log: c.Logger,
+	}
+}
+
+func invalid(format string, args ...any) error { return protocol.Errorf(ErrInvalid, format, args...) }

@@ -1,0 +1,153 @@
+package communicator
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/braid-ml/braid/internal/kernel"
+	"github.com/braid-ml/braid/internal/link"
+	"github.com/braid-ml/braid/internal/merge"
+	"github.com/braid-ml/braid/internal/partition"
+	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/session"
+	"github.com/braid-ml/braid/internal/update"
+	"github.com/braid-ml/braid/internal/wire"
+)
+
+// Option changes how a variable is declared.
+type Option func(*options)
+
+type options struct {
+	priority int
+	shape    []int64
+	mean     bool
+}
+
+// WithPriority lets a variable's traffic overtake that of variables with a lower priority. The default is 0.
+func WithPriority(priority int) Option { return func(o *options) { o.priority = priority } }
+
+// WithShape gives a dense variable the shape under which it is saved and exported.
+// The shape is part of its identity. The default is one dimension.
+func WithShape(dims ...int) Option {
+	shape := make([]int64, len(dims))
+	for i, d := range dims {
+		shape[i] = int64(d)
+	}
+	return func(o *options) { o.shape = shape }
+}
+
+// WithMean averages the pushes that are merged into one payload, instead of summing them.
+// The model then moves less the more is merged, which depends on the load.
+func WithMean() Option { return func(o *options) { o.mean = true } }
+
+func collect(opts []Option) (o options) {
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	return o
+}
+
+// variable is what dense variables and tables share.
+type variable struct {
+	c *Communicator
+	options
+	name         string
+	held         atomic.Pointer[wire.Variable] // as declared; once bound, as the job has it
+	snapshot     atomic.Pointer[merge.Snapshot]
+	registration atomic.Pointer[registration]
+	prefetched   prefetches
+}
+
+func (c *Communicator) declare(decl *wire.Variable, o options, snapshot *merge.Snapshot) (*variable, error) {
+	if err := protocol.CheckName("variable", decl.Name); err != nil {
+		return nil, err
+	}
+	v := &variable{c: c, options: o, name: decl.Name}
+	v.held.Store(decl)
+	v.snapshot.Store(snapshot)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := context.Cause(c.life); err != nil {
+		return nil, err
+	}
+	if c.names[v.name] {
+		return nil, invalid("this communicator has declared the name already; keep the first handle")
+	}
+	c.names[v.name], c.variables = true, append(c.variables, v)
+	return v, nil
+}
+
+func (v *variable) declaration() session.Declaration {
+	return session.Declaration{
+		Variable: v.held.Load(), Snapshot: v.snapshot.Load(), Mean: v.mean,
+		Priority: int32(min(max(v.priority, math.MinInt32), link.Control-1)),
+	}
+}
+
+// learn keeps what a reader did not know, and fixes the handle's size for later terms.
+func (v *variable) learn(b *session.Binding) {
+	v.held.Store(b.Variable)
+	v.snapshot.Store(b.Snapshot)
+}
+
+// do runs op on the variable's binding, as Communicator.do does, and names the operation in errors.
+func (v *variable) do(ctx context.Context, verb string, op func(*session.Binding) error) error {
+	return v.wrap(verb, v.c.do(ctx, func(t *term) error {
+		b, err := v.bind(ctx, t)
+		if err != nil {
+			return err
+		}
+		return op(b)
+	}))
+}
+
+// write is do for operations that change the job.
+func (v *variable) write(ctx context.Context, verb string, op func(*session.Binding) error) error {
+	if v.c.config.ReadOnly {
+		return v.wrap(verb, ErrReadOnly)
+	}
+	return v.do(ctx, verb, op)
+}
+
+func (v *variable) wrap(verb string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %q: %w", verb, v.name, err)
+}
+
+// screen returns the size of the largest value of a push, or refuses the push before it can spoil merged ones.
+func (v *variable) screen(b *session.Binding, grad []float32) (float32, error) {
+	bound := kernel.MaxAbs(grad)
+	if partition.Finite(bound) {
+		return bound, nil
+	}
+	v.c.ledger.Reject()
+	return 0, protocol.Errorf(ErrRefused, "%w, so the push of %s was refused; lower the rate or check the data", finite(grad), b.Session.Node.Name())
+}
+
+// finite names the first value that is NaN or Inf.
+func finite(values []float32) error {
+	if partition.Finite(kernel.MaxAbs(values)) {
+		return nil
+	}
+	i := slices.IndexFunc(values, func(x float32) bool { return !partition.Finite(max(x, -x)) })
+	return fmt.Errorf("value %d is %v", i, values[max(i, 0)])
+}
+
+func (v *variable) setRate(ctx context.Context, rate float64) error {
+	return v.write(ctx, "set the rate of", func(b *session.Binding) error {
+		if err := update.CheckRate(rate); err != nil {
+			return err
+		}
+		if err := b.Batch.Await(ctx, b.Batch.Mark(false)); err != nil {
+			return err
+		}
+		return b.Session.SetRate(ctx, v.name, rate)
+	})
+}

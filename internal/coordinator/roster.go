@@ -1,0 +1,157 @@
+package coordinator
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/wire"
+)
+
+// session is one node's time in one generation of a job.
+type session struct {
+	id       uint64
+	node     string
+	role     wire.Open_Role
+	job      *job
+	answered map[uint64]Answer // kept for repeats while the node awaits them
+}
+
+func (j *job) trainers() []*session {
+	return slices.DeleteFunc(slices.Clone(j.sessions), func(s *session) bool { return s.role != wire.Open_ROLE_TRAINER })
+}
+
+// connected counts the trainers that are known to be there.
+func (m *Machine) connected(j *job) (n int) {
+	for _, s := range j.trainers() {
+		if !m.offline[s.node] {
+			n++
+		}
+	}
+	return n
+}
+
+func (m *Machine) open(r *request, s *session) {
+	if s == nil {
+		j := m.admit(r, r.GetOpen())
+		if j == nil {
+			return
+		}
+		s = &session{id: r.Session, node: r.node, role: r.GetOpen().Role, job: j, answered: map[uint64]Answer{}}
+		if s.role == wire.Open_ROLE_TRAINER && m.connected(j) == 0 {
+			j.resumed, j.joined = !j.empty(), 0
+		}
+		m.sessions[s.id], j.sessions = s, append(j.sessions, s)
+		j.joined = max(j.joined, uint32(m.connected(j)))
+		if s.role >= wire.Open_ROLE_RESTORER {
+			j.restorer = s
+		}
+		m.act(r, j)
+	}
+	if j := s.job; j.known(r) {
+		m.answer(r, Answer{Outcome: &wire.Outcome{Step: j.step, Resumed: j.resumed}})
+	}
+}
+
+// admit returns the job that r may join, or nil if r must wait or has its answer.
+func (m *Machine) admit(r *request, open *wire.Open) *job {
+	j := m.jobs[open.Job]
+	if j == nil {
+		j = m.newJob(open.Job)
+	}
+	if j.restorer != nil {
+		r.wait("%s to restore job %q", j.restorer.node, j.name)
+		return nil
+	}
+	if open.Role == wire.Open_ROLE_RECOVERER && !m.recover(r, j) {
+		return nil
+	}
+	if open.Role >= wire.Open_ROLE_RESTORER {
+		m.drop(j, protocol.Errorf(protocol.ErrFenced, "the job was restored from a checkpoint"))
+		return m.newJob(j.name)
+	}
+	for _, s := range m.shards {
+		if s.restores == j.name {
+			r.wait("shard %s to restore job %q", s.Name, j.name)
+			return nil
+		}
+	}
+	stale := !j.empty() || j.failure != nil || j.step > 0
+	if open.Fresh && stale && m.connected(j) == 0 {
+		m.drop(j, protocol.Errorf(protocol.ErrFenced, "the job was started afresh"))
+		return m.newJob(j.name)
+	}
+	if j.failure != nil {
+		m.refuse(r, j.failure, `%v; restore a checkpoint with "braid shard --restore", or start again with --fresh (Config.Fresh)`, j.failure)
+		return nil
+	}
+	return j
+}
+
+// recover reports whether the shard behind r should restore j now.
+func (m *Machine) recover(r *request, j *job) bool {
+	i := slices.IndexFunc(m.shards, func(s *shard) bool { return s.Name == r.node })
+	if i < 0 || !m.reachable(r, j.shards) {
+		return false
+	}
+	m.shards[i].restores = ""
+	if !j.empty() {
+		m.answer(r, Answer{Outcome: &wire.Outcome{Intact: true}})
+	}
+	return j.empty()
+}
+
+// reachable holds r back while a shard may or may not be dead.
+func (m *Machine) reachable(r *request, shards []*wire.Shard) bool {
+	for _, s := range shards {
+		if m.offline[s.Name] {
+			r.wait("shard %s at %s", s.Name, s.Addr)
+			return false
+		}
+	}
+	return true
+}
+
+// close ends a session, and fails its pending requests with the cause.
+func (m *Machine) close(s *session, cause error) {
+	j := s.job
+	delete(m.sessions, s.id)
+	j.sessions = slices.DeleteFunc(j.sessions, func(other *session) bool { return other == s })
+	m.withdraw(cause, func(r *request) bool { return r.Session == s.id })
+	j.abandon(s)
+	m.touch(j)
+	if j.restorer == s {
+		m.fail(j, protocol.Errorf(protocol.ErrCheckpoint, "%s stopped while it restored job %q", s.node, j.name))
+	}
+}
+
+// gathered reports whether this run has had n trainers at once.
+func (j *job) gathered(r *request, n uint32) bool {
+	if j.joined < n {
+		r.wait("%d of the %d trainers of job %q to join", n-j.joined, n, j.name)
+	}
+	return j.joined >= n
+}
+
+// barrier answers one request of each trainer, once all have one pending under this name.
+func (m *Machine) barrier(r *request, s *session, name string) {
+	arrived := map[uint64]*request{}
+	for _, other := range slices.Backward(m.pending) {
+		if !other.done && other.GetBarrier() == name {
+			arrived[other.Session] = other
+		}
+	}
+	var missing []string
+	for _, t := range s.job.trainers() {
+		if arrived[t.id] == nil {
+			missing = append(missing, t.node)
+		}
+	}
+	if len(missing) > 0 {
+		r.wait("%s to reach barrier %q", strings.Join(missing, ", "), name)
+		return
+	}
+	for _, t := range s.job.trainers() {
+		m.answer(arrived[t.id], Answer{})
+	}
+}

@@ -1,0 +1,94 @@
+package link
+
+import (
+	"math"
+
+	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/wire"
+)
+
+// Control is the priority of calls that go before all data and need no credit.
+const Control = math.MaxInt32
+
+// Target takes calls without blocking, and finishes each exactly once.
+type Target interface {
+	Send(*Call)
+}
+
+// Call is a request and, later, its answer. From Send until Done runs, it belongs
+// to the target; before and after, it and both its buffers belong to the caller.
+type Call struct {
+	Request wire.Request
+	Body    *Buffer
+	Reply   wire.Reply
+	Answer  *Buffer
+
+	// Priority orders calls and their answers on a link, highest first.
+	Priority int32
+	// Expect is the size of the answer, which credit must cover too.
+	Expect int
+	// Tag is the caller's own.
+	Tag int
+	// From names the calling node.
+	From string
+	// Resent counts the connections that dropped with the call unanswered.
+	Resent int
+	// Done runs on any goroutine, and must not block.
+	Done func(*Call)
+
+	id      uint64
+	started bool // whether the header has left on the current connection
+	offset  int  // how much of the payload has
+	held    int  // what an inbound call counts against its connection
+}
+
+// Finish hands the call back to its caller, as failed if err is not nil.
+func (c *Call) Finish(err error) {
+	c.Reply.Failure = protocol.Failure(err)
+	c.Done(c)
+}
+
+// Err returns why a finished call failed, or nil.
+func (c *Call) Err() error { return protocol.Cause(c.Reply.Failure) }
+
+// Reset releases the buffers and clears the messages, for use in another call.
+func (c *Call) Reset() {
+	c.Body.Release()
+	c.Answer.Release()
+	*c = Call{
+		Request:  wire.Request{Pieces: c.Request.Pieces[:0]},
+		Priority: c.Priority, Tag: c.Tag, From: c.From, Done: c.Done,
+	}
+}
+
+// callOverhead makes even empty calls use up credit.
+const callOverhead = 1 << 10
+
+func (c *Call) cost() int {
+	if c.Priority == Control {
+		return 0
+	}
+	return callOverhead + max(len(c.Body.Bytes()), c.Expect)
+}
+
+// queue is a heap of calls: highest priority first, then oldest.
+type queue []*Call
+
+func (q queue) Len() int      { return len(q) }
+func (q queue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
+func (q *queue) Push(c any)   { *q = append(*q, c.(*Call)) }
+
+func (q queue) Less(i, j int) bool {
+	if q[i].Priority != q[j].Priority {
+		return q[i].Priority > q[j].Priority
+	}
+	return q[i].id < q[j].id
+}
+
+func (q *queue) Pop() any {
+	last := len(*q) - 1
+	c := (*q)[last]
+	(*q)[last] = nil
+	*q = (*q)[:last]
+	return c
+}

@@ -1,0 +1,146 @@
+package link
+
+import (
+	"container/heap"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// credit is the bytes of calls that a shard lets one connection have unanswered.
+	credit = 8 << 20
+	// silentBeats is how many heartbeats may go missing before a connection is dropped.
+	silentBeats = 8
+	// goodbyeWait bounds how long a peer that does not read can delay a stop.
+	goodbyeWait = 250 * time.Millisecond
+)
+
+// ErrGoodbye ends a connection whose other end is stopping for good.
+var ErrGoodbye = errors.New("it has stopped")
+
+// stream is a reliable byte stream. Close interrupts the other methods.
+type stream interface {
+	io.ReadCloser
+	// writeAll may consume the list, but not the bytes.
+	writeAll(*net.Buffers) error
+	// free runs once, after Close, when nothing else uses the stream.
+	free()
+}
+
+// Conn is one connection between a caller and a shard.
+type Conn struct {
+	// Node names the other end.
+	Node string
+
+	stream stream
+	beat   time.Duration
+	serve  func(*Call) // nil on the calling side
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	wake   chan struct{}
+	heard  atomic.Bool  // whether a frame came since the last beat
+	silent atomic.Int32 // beats since one did
+	worked atomic.Bool  // whether an answer or a beat ever came
+	held   atomic.Int64 // bytes of inbound calls not yet answered in full
+
+	mu     sync.Mutex
+	outbox queue
+	sent   map[uint64]*Call // calls written in full and not yet answered
+	credit int
+	signal frameKind // a beat or a goodbye that is due
+}
+
+func newConn(s stream, node string, beat time.Duration, credit int) *Conn {
+	c := &Conn{Node: node, stream: s, beat: beat, credit: credit, wake: make(chan struct{}, 1), sent: map[uint64]*Call{}}
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Run moves frames until the connection ends, and returns the cause. When ctx
+// ends, it says goodbye first. Every Conn must be run, once.
+func (c *Conn) Run(ctx context.Context) error {
+	var wg sync.WaitGroup
+	wg.Go(func() { c.cancel(c.read()) })
+	wg.Go(func() {
+		if c.write() != nil {
+			// The reader may yet find a goodbye, which says more than a broken pipe.
+			c.linger()
+			c.cancel(io.ErrClosedPipe)
+		}
+	})
+	c.pulse(ctx)
+	c.stream.Close()
+	wg.Wait()
+	c.stream.free()
+	return context.Cause(c.ctx)
+}
+
+// Drop ends the connection without a goodbye, so the caller dials again.
+func (c *Conn) Drop(cause error) { c.cancel(cause) }
+
+// Silence returns how long the other end has sent nothing.
+func (c *Conn) Silence() time.Duration { return time.Duration(c.silent.Load()) * c.beat }
+
+// Worked reports whether the connection ever brought an answer or a heartbeat.
+func (c *Conn) Worked() bool { return c.worked.Load() }
+
+// pulse sends and expects heartbeats. It counts beats, not time, so that a
+// process that was frozen does not blame its peer.
+func (c *Conn) pulse(ctx context.Context) {
+	tick := time.NewTicker(c.beat)
+	defer tick.Stop()
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-ctx.Done():
+			c.raise(frameGoodbye)
+			c.linger()
+			c.cancel(context.Cause(ctx))
+			return
+		case <-tick.C:
+		}
+		c.raise(frameBeat)
+		if c.heard.Swap(false) {
+			c.silent.Store(0)
+		} else if c.silent.Add(1) >= silentBeats {
+			c.cancel(fmt.Errorf("no heartbeat for %v", c.Silence()))
+		}
+	}
+}
+
+func (c *Conn) linger() {
+	select {
+	case <-c.ctx.Done():
+	case <-time.After(goodbyeWait):
+	}
+}
+
+func (c *Conn) raise(signal frameKind) {
+	c.mu.Lock()
+	c.signal = signal
+	c.mu.Unlock()
+	c.rouse()
+}
+
+// enqueue queues a call on the calling side, and its answer on the shard's.
+func (c *Conn) enqueue(call *Call) {
+	call.started, call.offset = false, 0
+	c.mu.Lock()
+	heap.Push(&c.outbox, call)
+	c.mu.Unlock()
+	c.rouse()
+}
+
+func (c *Conn) rouse() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,59 @@
+package link
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/braid-ml/braid/internal/protocol"
+)
+
+const (
+	prefixSize = 28
+	// maxChunk lets a partition, or a call's rows with their ids, travel as one frame.
+	maxChunk   = 512 << 10
+	maxHeader  = 64 << 20
+	maxPayload = protocol.MaxBlob
+)
+
+type frameKind uint32
+
+const (
+	frameStart   frameKind = iota + 1 // a header and the first chunk of the payload
+	frameMore                         // the next chunk
+	frameBeat                         // the sender is alive
+	frameGoodbye                      // the sender is stopping
+)
+
+// frame is the prefix that comes before a header and a chunk.
+type frame struct {
+	kind                   frameKind
+	id                     uint64
+	priority               int32
+	header, payload, chunk int
+}
+
+func (f frame) append(b []byte) []byte {
+	le := binary.LittleEndian
+	b = le.AppendUint64(b, f.id)
+	for _, word := range [...]uint32{uint32(f.kind), uint32(f.priority), uint32(f.header), uint32(f.payload), uint32(f.chunk)} {
+		b = le.AppendUint32(b, word)
+	}
+	return b
+}
+
+// parseFrame checks every size, so that nothing is allocated on a peer's word alone.
+func parseFrame(b *[prefixSize]byte) (frame, error) {
+	le := binary.LittleEndian
+	f := frame{
+		id:       le.Uint64(b[0:]),
+		kind:     frameKind(le.Uint32(b[8:])),
+		priority: int32(le.Uint32(b[12:])),
+		header:   int(le.Uint32(b[16:])),
+		payload:  int(le.Uint32(b[20:])),
+		chunk:    int(le.Uint32(b[24:])),
+	}
+	if f.kind < frameStart || f.kind > frameGoodbye || f.header > maxHeader || f.payload > maxPayload || f.chunk > min(f.payload, maxChunk) {
+		return f, fmt.Errorf("malformed frame %+v", f)
+	}
+	return f, nil
+}

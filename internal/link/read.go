@@ -1,0 +1,160 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+)
+
+// maxHeld is far more than a caller within its credit can make a shard hold, blobs included.
+const maxHeld = 2*maxPayload + 4*credit
+
+var inboundCalls = sync.Pool{New: func() any { return new(Call) }}
+
+// reader turns frames back into calls or answers.
+type reader struct {
+	*Conn
+	prefix  [prefixSize]byte
+	scratch []byte
+	partial map[uint64]*arrival // payloads with chunks to come
+	answer  func(*Call)
+}
+
+type arrival struct {
+	call *Call
+	rest []byte
+}
+
+func (c *Conn) read() error {
+	r := &reader{Conn: c, partial: map[uint64]*arrival{}, answer: c.answer}
+	for {
+		if _, err := io.ReadFull(c.stream, r.prefix[:]); err != nil {
+			return err
+		}
+		f, err := parseFrame(&r.prefix)
+		if err != nil {
+			return err
+		}
+		c.heard.Store(true)
+		switch f.kind {
+		case frameBeat:
+			c.worked.Store(true)
+		case frameGoodbye:
+			return ErrGoodbye
+		case frameStart:
+			err = r.start(f)
+		case frameMore:
+			err = r.more(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *reader) start(f frame) error {
+	call, err := r.callOf(f)
+	if err != nil {
+		return err
+	}
+	var message header = &call.Reply
+	payload := &call.Answer
+	if r.serve != nil {
+		message, payload = &call.Request, &call.Body
+	}
+	r.scratch = slices.Grow(r.scratch[:0], f.header)[:f.header]
+	if _, err := io.ReadFull(r.stream, r.scratch); err != nil {
+		return err
+	}
+	if err := message.UnmarshalVT(r.scratch); err != nil {
+		return fmt.Errorf("malformed header: %w", err)
+	}
+	if f.payload > 0 {
+		*payload = NewBuffer(f.payload)
+	}
+	data := (*payload).Bytes()
+	if _, err := io.ReadFull(r.stream, data[:f.chunk]); err != nil {
+		return err
+	}
+	if f.chunk < f.payload {
+		r.partial[f.id] = &arrival{call, data[f.chunk:]}
+		return nil
+	}
+	r.deliver(call)
+	return nil
+}
+
+func (r *reader) more(f frame) error {
+	a := r.partial[f.id]
+	if a == nil || f.chunk > len(a.rest) {
+		return fmt.Errorf("stray chunk of call %d", f.id)
+	}
+	if _, err := io.ReadFull(r.stream, a.rest[:f.chunk]); err != nil {
+		return err
+	}
+	if a.rest = a.rest[f.chunk:]; len(a.rest) == 0 {
+		delete(r.partial, f.id)
+		r.deliver(a.call)
+	}
+	return nil
+}
+
+// callOf finds the call that a frame answers or, on a shard, makes the one that it brings.
+func (r *reader) callOf(f frame) (*Call, error) {
+	if r.partial[f.id] != nil {
+		return nil, fmt.Errorf("call %d began twice", f.id)
+	}
+	if r.serve != nil {
+		if r.held.Add(int64(callOverhead+f.payload)) > maxHeld {
+			return nil, errors.New("the caller exceeded its credit")
+		}
+		call := inboundCalls.Get().(*Call)
+		call.id, call.held = f.id, callOverhead+f.payload
+		call.Priority, call.From, call.Done = f.priority, r.Node, r.answer
+		return call, nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if call := r.sent[f.id]; call != nil {
+		return call, nil
+	}
+	return nil, fmt.Errorf("answer to unknown call %d", f.id)
+}
+
+func (r *reader) deliver(call *Call) {
+	if r.serve != nil {
+		r.serve(call)
+		return
+	}
+	r.worked.Store(true)
+	r.mu.Lock()
+	delete(r.sent, call.id)
+	starved := r.credit <= 0
+	r.credit += call.cost()
+	r.mu.Unlock()
+	if starved {
+		r.rouse()
+	}
+	call.Done(call)
+}
+
+// answer is the Done of inbound calls.
+func (c *Conn) answer(call *Call) {
+	call.Body.Release()
+	call.Body = nil
+	if call.Priority != Control { // a blob is the coordinator's own, not a copy
+		call.held += len(call.Answer.Bytes())
+		c.held.Add(int64(len(call.Answer.Bytes())))
+	}
+	c.enqueue(call)
+}
+
+// retire recycles an inbound call whose answer is on its way.
+func (c *Conn) retire(call *Call) {
+	c.held.Add(-int64(call.held))
+	call.Reset()
+	call.Done = nil
+	inboundCalls.Put(call)
+}

@@ -1,0 +1,149 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A shared-memory link is a memory file with a ring for each direction, and a
+// socket for each ring, which wakes a sleeping end and shows when the other has
+// died. The caller makes the file and passes it over an abstract socket. Nothing
+// has a path, so everything vanishes with its processes.
+
+const segmentSize = 2 * (ringHeader + ringSize)
+
+func sharedAddr(node string) *net.UnixAddr { return &net.UnixAddr{Net: "unix", Name: "@braid/" + node} }
+
+// ListenShared listens for callers on this host.
+func ListenShared(node string) (net.Listener, error) {
+	return net.Listen("unix", sharedAddr(node).Name)
+}
+
+// dialShared returns nil if the shard is out of reach this way.
+func dialShared(node string) stream {
+	c, err := net.DialUnix("unix", nil, sharedAddr(node))
+	if err != nil {
+		return nil
+	}
+	s, err := offerSegment(c)
+	if err != nil {
+		c.Close()
+		return nil
+	}
+	return s
+}
+
+func offerSegment(c *net.UnixConn) (stream, error) {
+	if err := sameUser(c); err != nil {
+		return nil, err
+	}
+	memory, err := unix.MemfdCreate("braid", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(memory)
+	if err := unix.Ftruncate(memory, segmentSize); err != nil {
+		return nil, err
+	}
+	if _, err := unix.FcntlInt(uintptr(memory), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK); err != nil {
+		return nil, err
+	}
+	bells, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(bells[1])
+	bell := os.NewFile(uintptr(bells[0]), "shared memory")
+	var segment []byte
+	if _, _, err = c.WriteMsgUnix([]byte{0}, unix.UnixRights(memory, bells[1]), nil); err == nil {
+		segment, err = mapSegment(memory)
+	}
+	if err != nil {
+		bell.Close()
+		return nil, err
+	}
+	return &sharedStream{segment, newRing(segment[:segmentSize/2], c), newRing(segment[segmentSize/2:], bell)}, nil
+}
+
+// Shared takes over a connection from the listener of ListenShared.
+func (a Acceptor) Shared(ctx context.Context, c net.Conn) (*Conn, error) {
+	stop := context.AfterFunc(ctx, func() { c.Close() })
+	s, err := takeSegment(c.(*net.UnixConn))
+	stop()
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return a.greet(ctx, s)
+}
+
+func takeSegment(c *net.UnixConn) (stream, error) {
+	if err := errors.Join(sameUser(c), c.SetReadDeadline(time.Now().Add(handshakeWait))); err != nil {
+		return nil, err
+	}
+	rights := make([]byte, unix.CmsgSpace(2*4))
+	_, n, _, _, err := c.ReadMsgUnix(make([]byte, 1), rights)
+	if err != nil {
+		return nil, err
+	}
+	var files []int
+	if messages, _ := unix.ParseSocketControlMessage(rights[:n]); len(messages) == 1 {
+		files, _ = unix.ParseUnixRights(&messages[0])
+	}
+	if len(files) > 0 {
+		defer unix.Close(files[0])
+	}
+	if len(files) != 2 {
+		return nil, errors.New("the caller passed no shared memory")
+	}
+	bell := os.NewFile(uintptr(files[1]), "shared memory")
+	var segment []byte
+	if err = c.SetReadDeadline(time.Time{}); err == nil {
+		segment, err = mapSegment(files[0])
+	}
+	if err != nil {
+		bell.Close()
+		return nil, err
+	}
+	return &sharedStream{segment, newRing(segment[segmentSize/2:], bell), newRing(segment[:segmentSize/2], c)}, nil
+}
+
+// mapSegment refuses a file that is short or could shrink: touching it would kill the process.
+func mapSegment(memory int) ([]byte, error) {
+	var stat unix.Stat_t
+	seals, err := unix.FcntlInt(uintptr(memory), unix.F_GET_SEALS, 0)
+	if err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(memory, &stat) != nil || stat.Size != segmentSize {
+		return nil, errors.New("the shared memory is unsealed or of another size")
+	}
+	return unix.Mmap(memory, 0, segmentSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+}
+
+func sameUser(c *net.UnixConn) error {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var peer *unix.Ucred
+	if err := raw.Control(func(fd uintptr) { peer, _ = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); err != nil {
+		return err
+	}
+	if peer == nil || int(peer.Uid) != os.Geteuid() {
+		return errors.New("the other end belongs to another user")
+	}
+	return nil
+}
+
+type sharedStream struct {
+	segment []byte
+	out, in *ring
+}
+
+func (s *sharedStream) Read(p []byte) (int, error)        { return s.in.read(p) }
+func (s *sharedStream) writeAll(parts *net.Buffers) error { return s.out.write(*parts) }
+func (s *sharedStream) Close() error                      { return errors.Join(s.in.close(), s.out.close()) }
+func (s *sharedStream) free()                             { _ = unix.Munmap(s.segment) }

@@ -1,0 +1,19 @@
+//go:build !linux
+
+package link
+
+import (
+	"context"
+	"errors"
+	"net"
+)
+
+// Shared memory rests on Linux's sealed memory files and abstract sockets. Elsewhere, links use TCP.
+
+func dialShared(string) stream { return nil }
+
+// ListenShared reports that this system has no shared-memory link.
+func ListenShared(string) (net.Listener, error) { return nil, errors.ErrUnsupported }
+
+// Shared is never reached on this system.
+func (Acceptor) Shared(context.Context, net.Conn) (*Conn, error) { return nil, errors.ErrUnsupported }

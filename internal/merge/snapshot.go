@@ -1,0 +1,36 @@
+package merge
+
+import (
+	"sync"
+
+	"github.com/braid-ml/braid/internal/protocol"
+)
+
+// Snapshot is the newest values of a dense variable that have reached this trainer.
+// Each partition's span is read and written whole.
+type Snapshot struct {
+	mu     sync.RWMutex
+	values []float32
+}
+
+// NewSnapshot takes over values.
+func NewSnapshot(values []float32) *Snapshot { return &Snapshot{values: values} }
+
+// Len returns the number of values.
+func (s *Snapshot) Len() int { return len(s.values) }
+
+// Read fills dst from the value at offset on, which is the start of a span.
+func (s *Snapshot) Read(offset int, dst []float32) {
+	for i := range protocol.DensePartitions(len(dst)) {
+		from, to := protocol.Span(len(dst), i)
+		s.mu.RLock()
+		copy(dst[from:to], s.values[offset+from:])
+		s.mu.RUnlock()
+	}
+}
+
+func (s *Snapshot) write(offset int, span []float32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	copy(s.values[offset:], span)
+}

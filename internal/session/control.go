@@ -1,0 +1,134 @@
+package session
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/braid-ml/braid/internal/link"
+	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/wire"
+)
+
+const (
+	reportEvery = time.Second
+	// A wait is logged at its second report, and then at every fifteenth.
+	logFirst, logEvery = 2, 15
+)
+
+func plain(p wire.Plain) *wire.Control { return &wire.Control{Command: &wire.Control_Plain{Plain: p}} }
+
+// send numbers a request and sends it. It stands until forget, or until its answer.
+func (s *Session) send(c *wire.Control, blob []byte, done func(*link.Call)) {
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	s.number++
+	c.Session, c.Number, c.Awaited, c.Step = s.id, s.number, slices.Clone(s.awaited), s.Step.Load()
+	s.awaited = append(s.awaited, c.Number)
+	s.Coordinator.Send(&link.Call{
+		Request: wire.Request{Op: wire.Op_OP_CONTROL, Control: c}, Body: link.Wrap(blob),
+		Priority: link.Control, From: s.Node.Name(), Done: done,
+	})
+}
+
+func (s *Session) forget(c *wire.Control) {
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	s.awaited = slices.DeleteFunc(s.awaited, func(n uint64) bool { return n == c.Number })
+}
+
+// ask sends a request and waits for its answer. It takes over blob, and lends the one it returns.
+func (s *Session) ask(ctx context.Context, c *wire.Control, blob []byte) (*wire.Outcome, []byte, error) {
+	answered := make(chan *link.Call, 1)
+	s.send(c, blob, func(call *link.Call) { answered <- call })
+	call, err := take(ctx, s, answered)
+	s.forget(c)
+	if err != nil {
+		// Any later request withdraws this one, so that it no longer counts at a barrier.
+		next := plain(wire.Plain_PLAIN_REPORT)
+		s.send(next, nil, func(*link.Call) {})
+		s.forget(next)
+		return nil, nil, s.Explain(err)
+	}
+	return call.Reply.Outcome, call.Answer.Bytes(), s.check(call.Err())
+}
+
+// Explain adds what the session was waiting for to the error of a wait that was given up.
+func (s *Session) Explain(err error) error {
+	if waits := s.waits.Load(); waits != nil && s.ctx.Err() == nil {
+		return fmt.Errorf("waiting for %s: %w", *waits, err)
+	}
+	return err
+}
+
+func (s *Session) command(ctx context.Context, c *wire.Control) error {
+	_, _, err := s.ask(ctx, c, nil)
+	return err
+}
+
+// report tells the coordinator the step, and logs what the session waits for, until it ends.
+func (s *Session) report() {
+	tick := time.NewTicker(reportEvery)
+	defer tick.Stop()
+	for stalled := 0; ; {
+		select {
+		case <-tick.C:
+		case <-s.ctx.Done():
+			return
+		}
+		outcome, _, _ := s.ask(s.ctx, plain(wire.Plain_PLAIN_REPORT), nil)
+		if len(outcome.GetWaits()) == 0 {
+			stalled = 0
+			s.waits.Store(nil)
+			continue
+		}
+		waits := strings.Join(outcome.Waits, ", and for ")
+		s.waits.Store(&waits)
+		if stalled++; stalled%logEvery == logFirst {
+			s.Node.Log().Info("waiting for "+waits, "job", s.Job)
+		}
+	}
+}
+
+// Gather waits until this run of the job has had n trainers.
+func (s *Session) Gather(ctx context.Context, n int) error {
+	return s.command(ctx, &wire.Control{Command: &wire.Control_Gather{Gather: uint32(n)}})
+}
+
+// Barrier waits until every trainer in the job has called it with this name.
+func (s *Session) Barrier(ctx context.Context, name string) error {
+	return s.command(ctx, &wire.Control{Command: &wire.Control_Barrier{Barrier: name}})
+}
+
+// Publish stores a copy of data in the job.
+func (s *Session) Publish(ctx context.Context, name string, data []byte) error {
+	if len(data) > protocol.MaxBlob {
+		return protocol.Errorf(protocol.ErrInvalid, "got %d bytes, over the limit of %d; publish it in parts", len(data), protocol.MaxBlob)
+	}
+	if err := put(ctx, s, s.publishing, struct{}{}); err != nil {
+		return err
+	}
+	defer func() { <-s.publishing }()
+	_, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Publish{Publish: name}}, bytes.Clone(data))
+	return err
+}
+
+// Await returns a copy of a blob, once it is published.
+func (s *Session) Await(ctx context.Context, name string) ([]byte, error) {
+	_, blob, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Await{Await: name}}, nil)
+	return bytes.Clone(blob), err
+}
+
+// Describe returns the job as the coordinator has it. The result must not be changed.
+func (s *Session) Describe(ctx context.Context) (*wire.Outcome, error) {
+	outcome, _, err := s.ask(ctx, plain(wire.Plain_PLAIN_DESCRIBE), nil)
+	return outcome, err
+}
+
+// SetRate returns once every shard uses the rate for the variable.
+func (s *Session) SetRate(ctx context.Context, variable string, rate float64) error {
+	return s.command(ctx, &wire.Control{Command: &wire.Control_SetRate{SetRate: &wire.SetRate{Variable: variable, Rate: rate}}})
+}

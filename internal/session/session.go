@@ -1,0 +1,199 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/braid-ml/braid/internal/link"
+	"github.com/braid-ml/braid/internal/merge"
+	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/wire"
+)
+
+// closeWait bounds the courtesy of closing: the coordinator ends a session anyway when its node goes.
+const closeWait = 2 * time.Second
+
+// Config is what a session shares with those before and after it.
+type Config struct {
+	Node        Node
+	Coordinator link.Target
+	Job         string
+	// These are needed only to bind variables.
+	Ledger             *protocol.Ledger
+	MaxMerge, MaxBytes int
+}
+
+// Session is safe for concurrent use.
+type Session struct {
+	Config
+	// Step is this trainer's step, which starts at the job's.
+	Step atomic.Uint64
+	// Resumed reports whether this run began on what an earlier one left.
+	Resumed bool
+
+	id     uint64
+	role   wire.Open_Role
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	ended  chan struct{}
+
+	calls      chan struct{} // a token for each read or load that is unanswered
+	streams    chan *stream  // those free for a load
+	declaring  chan struct{} // a commit covers all that the session is loading
+	publishing chan struct{} // a shard holds one blob of ours at a time
+
+	asking  sync.Mutex
+	number  uint64
+	awaited []uint64
+	waits   atomic.Pointer[string] // what the coordinator last said that they wait for
+
+	mu       sync.Mutex
+	batches  []*merge.Batch // only appended to
+	stops    []func()
+	draining bool
+}
+
+func newSession(config Config, role wire.Open_Role) *Session {
+	s := &Session{
+		Config: config, id: rand.Uint64(), role: role, ended: make(chan struct{}),
+		calls: make(chan struct{}, maxCalls), streams: make(chan *stream, loadStreams),
+		declaring: make(chan struct{}, 1), publishing: make(chan struct{}, 1),
+	}
+	for i := range uint32(loadStreams) {
+		s.streams <- &stream{id: i, last: map[uint64]uint64{}}
+	}
+	s.ctx, s.cancel = context.WithCancelCause(config.Node.Context())
+	go func() {
+		s.report()
+		s.release()
+	}()
+	return s
+}
+
+// Open joins the job. ctx bounds only that.
+func Open(ctx context.Context, config Config, role wire.Open_Role, fresh bool) (*Session, error) {
+	s := newSession(config, role)
+	open := &wire.Open{Job: config.Job, Role: role, Fresh: fresh}
+	outcome, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Open{Open: open}}, nil)
+	if err == nil && outcome.GetIntact() {
+		err = ErrIntact
+	}
+	if err != nil {
+		s.Close(ctx, err)
+		return nil, err
+	}
+	s.Step.Store(outcome.GetStep())
+	s.Resumed = outcome.GetResumed()
+	s.send(plain(wire.Plain_PLAIN_WATCH), nil, func(call *link.Call) { s.cancel(call.Err()) })
+	return s, nil
+}
+
+// Drop frees a job that has no trainers.
+func Drop(ctx context.Context, config Config) error {
+	s := newSession(config, wire.Open_ROLE_READER)
+	defer s.Close(ctx, protocol.ErrStopped)
+	_, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Drop{Drop: config.Job}}, nil)
+	return err
+}
+
+// Context ends with the session, and has the cause.
+func (s *Session) Context() context.Context { return s.ctx }
+
+// Ended is closed once the session has ended and its lost pushes are in the ledger.
+func (s *Session) Ended() <-chan struct{} { return s.ended }
+
+// Close leaves the job, waiting briefly, and within ctx, for the coordinator to hear.
+// Pushes that are not settled count as lost, by this cause.
+func (s *Session) Close(ctx context.Context, cause error) {
+	s.cancel(cause)
+	<-s.ended
+	ctx, cancel := context.WithTimeout(ctx, closeWait)
+	defer cancel()
+	s.send(plain(wire.Plain_PLAIN_CLOSE), nil, func(*link.Call) { cancel() })
+	select {
+	case <-ctx.Done():
+	case <-s.Node.Context().Done():
+	}
+}
+
+func (s *Session) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, b := range s.batches {
+		b.Fail(context.Cause(s.ctx))
+		s.stops[i]()
+	}
+	close(s.ended)
+}
+
+// check ends the session if err shows that it cannot go on, and returns err.
+func (s *Session) check(err error) error {
+	if err == nil {
+		return nil
+	}
+	fatal := []error{protocol.ErrFenced, protocol.ErrShardLost, protocol.ErrInternal}
+	if slices.ContainsFunc(fatal, func(kind error) bool { return errors.Is(err, kind) }) {
+		s.cancel(err)
+	}
+	return err
+}
+
+// Flush waits until all pushes so far are settled. With fetch, it renews the dense snapshots too.
+func (s *Session) Flush(ctx context.Context, fetch bool) error {
+	s.mu.Lock()
+	batches := s.batches
+	s.mu.Unlock()
+	return flush(ctx, batches, fetch)
+}
+
+func flush(ctx context.Context, batches []*merge.Batch, fetch bool) error {
+	flights := make([]uint64, len(batches))
+	for i, b := range batches {
+		flights[i] = b.Mark(fetch)
+	}
+	for i, b := range batches {
+		if err := b.Await(ctx, flights[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Drain refuses further pushes, and waits until the earlier ones are settled.
+func (s *Session) Drain(ctx context.Context) error {
+	s.mu.Lock()
+	s.draining = true
+	for _, b := range s.batches {
+		b.Close(protocol.ErrStopped)
+	}
+	s.mu.Unlock()
+	return s.Flush(ctx, false)
+}
+
+// put sends v on c, and take receives from c, unless ctx or the session ends first.
+func put[T any](ctx context.Context, s *Session, c chan<- T, v T) error {
+	select {
+	case c <- v:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.ctx.Done():
+		return context.Cause(s.ctx)
+	}
+}
+
+func take[T any](ctx context.Context, s *Session, c <-chan T) (v T, err error) {
+	select {
+	case v = <-c:
+		return v, nil
+	case <-ctx.Done():
+		return v, ctx.Err()
+	case <-s.ctx.Done():
+		return v, context.Cause(s.ctx)
+	}
+}
