@@ -1,0 +1,9 @@
+// Package examples holds short programs on braid's public API, one in each folder. Each needs no
+// arguments and ends by itself:
+//
+//	go run ./examples/regression  # a line, in 30 lines
+//	go run ./examples/sparse      # a table of 64-bit ids, with Prefetch
+//	go run ./examples/cluster     # trainers and shards that meet by gossip
+//	go run ./examples/serving     # a read-only service beside a trainer
+//	go run ./examples/fashion     # a perceptron; needs Debian's dataset-fashion-mnist
+package examples
