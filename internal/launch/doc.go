@@ -1,0 +1,7 @@
+// Package launch runs a job's shards and trainers as processes of this binary on this machine.
+//
+// Run is the launcher, and Self is a child's side of it. A child reports through JSON lines on its
+// standard output. It ignores SIGINT and SIGTERM, so that a Ctrl-C to the whole process group
+// cannot end a shard before the trainers have flushed, and obeys its standard input instead:
+// a byte there is an interrupt, and the end of it means that the launcher is gone.
+package launch

@@ -1,0 +1,133 @@
+package word2vec
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/textfile"
+)
+
+// corpus is the text files to train on, in the same order for every trainer.
+type corpus struct {
+	paths    []string
+	encoding string
+	bytes    int64 // once decoded
+}
+
+// checkPaths makes sure that each path is a folder, or a file that starts as text.
+func checkPaths(ctx context.Context, paths []string, encoding string) error {
+	if _, err := htmlindex.Get(encoding); encoding != "" && err != nil {
+		return protocol.Errorf(protocol.ErrInvalid, "unknown --encoding %q; use a name such as windows-1252, shift_jis or utf-16le", encoding)
+	}
+	for _, path := range paths {
+		if isFolder(path) {
+			continue
+		}
+		if _, err := measure(ctx, path, encoding, 1<<20); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findCorpus reads every file once, so that one that is not text is known before training starts.
+// Such a file is an error if the user named it, and is skipped if it was found in a folder.
+func findCorpus(ctx context.Context, cfg Config, log *slog.Logger) (*corpus, error) {
+	c := &corpus{encoding: cfg.Encoding}
+	var skipped []error
+	for _, path := range cfg.Data {
+		if !isFolder(path) {
+			if err := c.add(ctx, path); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		for _, file := range filesIn(path, cfg.Out, &skipped) {
+			if err := c.add(ctx, file); errors.Is(err, protocol.ErrInvalid) {
+				skipped = append(skipped, err)
+			} else if err != nil {
+				return nil, err
+			}
+		}
+	}
+	const named = 3
+	for _, err := range skipped[:min(named, len(skipped))] {
+		log.Warn("skipped " + err.Error())
+	}
+	if len(skipped) > named {
+		log.Warn("skipped more files that are not text", "count", len(skipped)-named)
+	}
+	if c.bytes == 0 {
+		return nil, protocol.Errorf(protocol.ErrInvalid, "found no text in %s", strings.Join(cfg.Data, ", "))
+	}
+	return c, nil
+}
+
+func (c *corpus) add(ctx context.Context, path string) error {
+	size, err := measure(ctx, path, c.encoding, 1<<62)
+	if err == nil {
+		c.paths = append(c.paths, path)
+		c.bytes += size
+	}
+	return err
+}
+
+// filesIn lists the files below root, leaving out hidden ones and the model folder.
+func filesIn(root, out string, skipped *[]error) (files []string) {
+	model, _ := os.Stat(out)
+	// The separator makes the walk enter a root that is a link.
+	root += string(filepath.Separator)
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			*skipped = append(*skipped, err)
+		} else if path != root {
+			info, _ := entry.Info()
+			switch ignore := strings.HasPrefix(entry.Name(), ".") || os.SameFile(info, model); {
+			case ignore && entry.IsDir():
+				return fs.SkipDir
+			case !ignore && !entry.IsDir():
+				files = append(files, path)
+			}
+		}
+		return nil
+	})
+	return files
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// measure returns the decoded size of a text file, reading about limit bytes at most.
+func measure(ctx context.Context, path, encoding string, limit int64) (size int64, err error) {
+	file, err := textfile.Open(path, encoding)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	buf := make([]byte, 16<<10)
+	for size < limit && ctx.Err() == nil {
+		n, err := file.Read(buf)
+		size += int64(n)
+		switch {
+		case bytes.IndexByte(buf[:n], 0) >= 0:
+			return 0, protocol.Errorf(protocol.ErrInvalid, "%s holds NUL bytes, so it is binary; if it is UTF-16 text, pass --encoding utf-16le", path)
+		case errors.Is(err, io.EOF):
+			return size, nil
+		case err != nil:
+			return 0, err
+		}
+	}
+	return size, ctx.Err()
+}

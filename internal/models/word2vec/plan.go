@@ -1,0 +1,59 @@
+package word2vec
+
+import (
+	"math"
+	"math/rand/v2"
+	"sort"
+)
+
+// Larger blocks move fewer rows for each word, but train on older values. So the workers share a
+// number of words: roundWords, or less if that gives a run fewer than minRounds.
+const (
+	roundWords    = 4096
+	minRounds     = 1000
+	minBlockWords = 64
+	maxBlockWords = 1024
+)
+
+// plan is what every worker derives from the vocabulary and the flags. It is read-only.
+type plan struct {
+	Config
+	ranks      map[string]int32
+	keep       []float32 // by word: the chance that subsampling keeps it
+	share      []float32 // by word: its share of the kept words
+	noise      []float64 // by word: the chance that a negative is this word or an earlier one
+	kept       float64   // words that subsampling keeps in one epoch
+	blockWords int
+	inFlight   float32 // blocks, over all workers, that are pulled and not yet pushed
+}
+
+func newPlan(cfg Config, v *vocabulary, workers, epochs int) *plan {
+	p := &plan{Config: cfg, ranks: make(map[string]int32, len(v.Words)), inFlight: float32(2 * workers)}
+	var total, noise float64
+	for _, n := range v.Counts {
+		total += float64(n)
+	}
+	for i, word := range v.Words {
+		n, keep := float64(v.Counts[i]), 1.0
+		if ratio := cfg.Sample * total / n; ratio > 0 {
+			keep = min(1, math.Sqrt(ratio)+ratio)
+		}
+		noise += math.Pow(n, 0.75)
+		p.ranks[word] = int32(i)
+		p.keep = append(p.keep, float32(keep))
+		p.noise = append(p.noise, noise)
+		p.kept += keep * n
+	}
+	for i, n := range v.Counts {
+		p.share = append(p.share, p.keep[i]*float32(float64(n)/p.kept))
+		p.noise[i] /= noise
+	}
+	words := min(roundWords, p.kept*float64(epochs)/minRounds)
+	p.blockWords = min(max(int(words)/workers, minBlockWords), maxBlockWords)
+	return p
+}
+
+// negative draws a word in proportion to its count to the power 3/4.
+func (p *plan) negative(rng *rand.Rand) int32 {
+	return int32(sort.SearchFloat64s(p.noise, rng.Float64()))
+}
