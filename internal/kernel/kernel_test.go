@@ -65,8 +65,8 @@ func TestBitsAreTheSameOnEveryCPU(t *testing.T) {
 	for _, kernel := range kernels {
 		for _, n := range []int{0, 1, 7, 8, 16, 100, 1031} {
 			v, k := inputs(r, n, kernel.roots)
-			h.Write(Bytes([]float32{kernel.run(v, k)}))
-			h.Write(Bytes(slices.Concat(v[:]...)))
+			_, _ = h.Write(Bytes([]float32{kernel.run(v, k)}))
+			_, _ = h.Write(Bytes(slices.Concat(v[:]...)))
 		}
 	}
 	if got, want := h.Sum64(), uint64(0x1560c1e57286510c); got != want {

@@ -38,8 +38,9 @@ func (s *Store) guess(ids []uint64, g *guesses) {
 		if row == noRow {
 			g[i] = nil
 			if s.admission.entries != nil {
-				addrs[n] = unsafe.Pointer(&s.admission.bucket(admissionKey(id))[0])
-				n++
+				b := s.admission.bucket(admissionKey(id))
+				addrs[n], addrs[n+1] = unsafe.Pointer(&b[0]), unsafe.Pointer(&b[bucketLen-1])
+				n += 2
 			}
 			continue
 		}

@@ -17,7 +17,7 @@ func TestLimitedStoresStayWholeAndAgree(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := sparse.Config{
 			Dim:      rapid.SampledFrom([]int{1, 5, 64}).Draw(t, "dim"),
-			MaxBytes: rapid.Int64Range(4000, 400_000).Draw(t, "max bytes"),
+			MaxBytes: rapid.Int64Range(4000, 100_000).Draw(t, "max bytes"),
 			MaxAge:   rapid.IntRange(0, 3).Draw(t, "max age"),
 			Admit:    rapid.IntRange(0, 2).Draw(t, "admit"),
 		}
@@ -128,5 +128,13 @@ func TestReadingRenewsNothing(t *testing.T) {
 		if s.SetStep(uint64(10 + step)); pull(s, 1)[0] != want {
 			t.Errorf("%d steps after its push, the row is %v, want %v", step, pull(s, 1), want)
 		}
+	}
+}
+
+func TestEvictionAcrossManySegments(t *testing.T) {
+	s, ids := open(t, sparse.Config{Dim: 1, MaxBytes: 1 << 20}), span(0, 120_000)
+	push(t, s, 0, ids...)
+	if n := s.Len(); s.index.shape.segments() < 4 || present(s, ids...) != n || present(s, ids[len(ids)-n:]...) != n {
+		t.Errorf("in %d segments, the %d rows are not those of the newest ids", s.index.shape.segments(), n)
 	}
 }

@@ -114,7 +114,7 @@ func TestBitsAreTheSameOnEveryCPU(t *testing.T) {
 			b.SetStep(step)
 			b.push(random(r, 43)...)
 		}
-		h.Write(kernel.Bytes(slices.Concat(b.values, b.state)))
+		_, _ = h.Write(kernel.Bytes(slices.Concat(b.values, b.state)))
 	}
 	if got, want := h.Sum64(), uint64(0xf6a81e36ac6986c); got != want {
 		t.Errorf("values and state hash to %#x, want %#x", got, want)
