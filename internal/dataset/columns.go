@@ -1,0 +1,126 @@
+package dataset
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// tally is what the survey has seen in a column that may be numeric.
+type tally struct {
+	numbers, texts  int64
+	shortest        int // of the cells that are not missing
+	longest         int
+	padded          bool // some number has a leading zero
+	withUnits       int64
+	text, ambiguity *sighting // the first of each
+}
+
+type sighting struct {
+	place
+	cell []byte
+}
+
+// unitTrials is how many of a column's texts are tried as a number with a unit.
+const unitTrials = 50
+
+var numberWithUnit = regexp.MustCompile(`^[-+]?\d+([.,]\d+ ?| )[\pL°][\pL/²³.]{0,7}$|^[A-Z]{3} [-+]?\d+[.,]\d+$`)
+
+// plainlyText reports that the column's cells are not worth parsing any more.
+func (t *tally) plainlyText() bool { return t.texts > 200 && t.texts > 2*t.numbers }
+
+func (t *tally) add(cell []byte, d decimals, at place) (float64, bool) {
+	value, r := parseCell(cell, d)
+	if r == isMissing {
+		return 0, false
+	}
+	if t.numbers+t.texts == 0 {
+		t.shortest = len(cell)
+	}
+	t.shortest, t.longest = min(t.shortest, len(cell)), max(t.longest, len(cell))
+	if r == isText {
+		if t.texts++; t.text == nil {
+			t.text = &sighting{at, slices.Clone(cell)}
+		}
+		if t.texts <= unitTrials && numberWithUnit.Match(cell) {
+			t.withUnits++
+		}
+		return 0, false
+	}
+	if t.numbers++; r == isAmbiguous && t.ambiguity == nil {
+		t.ambiguity = &sighting{at, slices.Clone(cell)}
+	}
+	t.padded = t.padded || len(cell) > 2 && cell[0] == '0' && allDigits(cell)
+	return value, true
+}
+
+// settleColumns decides which of the columns that may be numeric are.
+func (s *surveyor) settleColumns(files string) error {
+	observed := map[uint64][]observation{}
+	for _, e := range s.Sample {
+		for _, n := range e.Numbers {
+			observed[n.ID] = append(observed[n.ID], observation{n.Value, e.Positive})
+		}
+	}
+	var idLike []string
+	numeric, features := map[uint64]bool{}, 0
+	for i := range s.Schema.Columns {
+		c := &s.Schema.Columns[i]
+		if c.Kind == Numeric {
+			values := groupByValue(observed[s.ids[i]])
+			var err error
+			if c.Kind, err = s.kindOf(i, len(values)); err != nil {
+				return err
+			}
+			if c.Kind == Numeric && looksLikeIDs(c.Name, &s.tallies[i], values) {
+				idLike = append(idLike, s.Schema.column(i))
+			}
+		}
+		if numeric[s.ids[i]] = c.Kind == Numeric; c.Kind == Numeric || c.Kind == Category {
+			features++
+		}
+	}
+	if features == 0 {
+		return invalid("%s: no column but the label has values, so there is nothing to learn from", files)
+	}
+	if len(idLike) > 0 {
+		s.hint("some columns look like ids but are read as numbers; if their order means nothing, add --categorical %s (or --categorical all)", shellWord(strings.Join(idLike, ",")))
+	}
+	for i := range s.Sample {
+		s.Sample[i].Numbers = slices.DeleteFunc(s.Sample[i].Numbers, func(n Number) bool { return !numeric[n.ID] })
+	}
+	return nil
+}
+
+// kindOf judges column i, which holds so many distinct numbers in the sample.
+func (s *surveyor) kindOf(i, distinct int) (Kind, error) {
+	t, name := &s.tallies[i], s.Schema.column(i)
+	switch {
+	case t.numbers+t.texts == 0:
+		return Ignored, nil
+	case t.texts == 0 && t.ambiguity != nil:
+		return "", ambiguous(t.ambiguity.place, t.ambiguity.cell, name)
+	case t.texts == 0:
+		return Numeric, nil
+	case t.shortest == t.longest && t.longest >= 4:
+		// Codes of one length, such as hashes, some of which happen to read as numbers.
+	case t.numbers >= 4*t.texts && (distinct > 20 || t.numbers < 5*int64(distinct)):
+		// With a few numbers that repeat, as in 1, 2, 3 and "4+", categories lose nothing.
+		return "", invalid("%v: %s is not a number, but most of column %s is; correct or empty the cell, or add --categorical %s", t.text.place, show(t.text.cell), show(name), shellWord(name))
+	case t.numbers > t.texts:
+		s.hint("%v: %s is not a number, so all of column %s is read as categories", t.text.place, show(t.text.cell), show(name))
+	case t.withUnits == min(t.texts, unitTrials):
+		s.hint("%v: column %s holds numbers with units, such as %s, and is read as categories; remove the units to have it read as numbers", t.text.place, show(name), show(t.text.cell))
+	}
+	return Category, nil
+}
+
+var plainWord = regexp.MustCompile(`^[\pL\d_,.-]+$`)
+
+// shellWord spells a flag's value so that it can be pasted into a shell.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

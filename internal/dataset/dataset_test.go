@@ -1,0 +1,69 @@
+package dataset
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/braid-ml/braid/internal/protocol"
+)
+
+func write(t testing.TB, name, content string) Source {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return Source{Paths: []string{path}}
+}
+
+// read returns each example as text that does not depend on the order of its features.
+func read(t testing.TB, s *Schema, source Source, pass Pass) (examples []string, err error) {
+	_, err = s.Read(t.Context(), source, pass, func(e *Example) error {
+		slices.Sort(e.Categories)
+		slices.SortFunc(e.Numbers, func(a, b Number) int { return cmp.Compare(a.ID, b.ID) })
+		examples = append(examples, fmt.Sprint(*e))
+		return nil
+	})
+	return examples, err
+}
+
+func load(t testing.TB, source Source, o Options) (*Summary, []string, error) {
+	summary, err := Survey(t.Context(), source, o, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	examples, err := read(t, summary.Schema, source, Pass{})
+	return summary, examples, err
+}
+
+func mustLoad(t testing.TB, source Source, o Options) (*Summary, []string) {
+	t.Helper()
+	summary, examples, err := load(t, source, o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return summary, examples
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !errors.Is(err, protocol.ErrInvalid) || !strings.Contains(err.Error(), part) {
+			t.Errorf("got the error %v, want %q in it", err, part)
+		}
+	}
+}
+
+// kinds returns a letter for each column.
+func kinds(s *Schema) (letters string) {
+	for _, c := range s.Columns {
+		letters += string(c.Kind[0])
+	}
+	return letters
+}

@@ -1,0 +1,6 @@
+// Package dataset streams labelled examples from LIBSVM, CSV and TSV files.
+//
+// Survey reads the training files once and settles their Schema: which column is the label, which
+// label is positive, and which columns are numbers. Schema.Read then reads any file against that
+// schema, whatever its separator or its order of columns. Memory does not grow with the files.
+package dataset

@@ -1,0 +1,182 @@
+package dataset
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// newSchema finds the columns and the label of the first training file. Columns that the user did
+// not call categories are Numeric until the survey has seen their cells.
+func newSchema(h *head, o Options) (*Schema, *layout, error) {
+	s := &Schema{Format: h.format}
+	if h.format == LIBSVM {
+		if o.Label != "" && o.Label != "1" || len(o.Categorical) > 0 && !slices.Equal(o.Categorical, []string{"all"}) {
+			return nil, nil, invalid("%s is LIBSVM, which has no columns; leave out --label and --categorical", h.path)
+		}
+		return s, &layout{}, nil
+	}
+	if h.width == 1 {
+		return nil, nil, invalid("%v has no comma, semicolon, tab or | between columns, and no ID:VALUE pairs; save the file as CSV, TSV or LIBSVM, or name it *.svm if it lists bare ids", place{h.path, h.rows[0].line})
+	}
+	label, top, named, err := h.findLabel(o)
+	if err != nil {
+		return nil, nil, err
+	}
+	l := h.layoutAt(top, named)
+	if label >= l.width {
+		return nil, nil, invalid("%s has %d columns, so --label %s names none", h.path, l.width, o.Label)
+	}
+	s.Columns = make([]Column, l.width)
+	positions := map[string]int{}
+	for i := range s.Columns {
+		l.positions = append(l.positions, i)
+		s.Columns[i].Kind = Numeric
+		if !named {
+			continue
+		}
+		s.Columns[i].Name = string(l.header[i])
+		key := nameKey(s.Columns[i].Name)
+		if first, taken := positions[key]; taken && key != "" {
+			return nil, nil, invalid("%v: columns %d and %d are both called %s; rename one", place{h.path, h.rows[top].line}, first+1, i+1, show(l.header[i]))
+		}
+		positions[key] = i
+	}
+	if named && isIndex(l.header[0]) {
+		s.Columns[0].Kind = Ignored
+	}
+	s.Columns[label].Kind = Label
+	return s, l, s.markCategories(h.path, o.Categorical, positions)
+}
+
+// isIndex reports whether a first column's name is what pandas and R give their row numbers.
+func isIndex(name []byte) bool { return len(name) == 0 || string(name) == "Unnamed: 0" }
+
+func (s *Schema) markCategories(path string, columns []string, positions map[string]int) error {
+	for _, name := range columns {
+		i, ok := positions[nameKey(name)]
+		if n, err := strconv.Atoi(strings.TrimSpace(name)); !ok && err == nil {
+			i, ok = n-1, n >= 1 && n <= len(s.Columns)
+		}
+		switch {
+		case ok && name != "" && s.Columns[i].Kind == Label:
+			return invalid("%s: column %s is the label; leave it out of --categorical", path, show(name))
+		case ok && name != "":
+			s.Columns[i].Kind = Category
+		case strings.EqualFold(name, "all"):
+			for i, c := range s.Columns {
+				if c.Kind == Numeric {
+					s.Columns[i].Kind = Category
+				}
+			}
+		default:
+			names := make([][]byte, len(s.Columns))
+			for i := range names {
+				names[i] = []byte(s.column(i))
+			}
+			return invalid("%s has no column %s; give --categorical all, or some of %s", path, show(name), list(names))
+		}
+	}
+	return nil
+}
+
+// findLabel returns the label's column, the first of h.rows below any titles, and whether that row is a header.
+func (h *head) findLabel(o Options) (label, top int, named bool, err error) {
+	position, err := strconv.Atoi(o.Label)
+	if o.Label != "" && (err != nil || position < 1 || position > h.width) {
+		return h.findName(o.Label)
+	}
+	label = max(position-1, 0)
+	top = h.belowTitles(label)
+	if o.Label == "" && h.width > 2 && isIndex(h.rows[top].cells[0]) && !h.isData(top, 1, o.Positive) {
+		return 1, top, true, nil
+	}
+	named = !h.isData(top, label, o.Positive)
+	if !named && top > 0 && filled(h.rows[top-1].cells) > h.width/2 && h.rows[top-1].cells[0][0] != '#' {
+		top, named = top-1, true // a header of the wrong width, which reading will report
+	}
+	return label, top, named, nil
+}
+
+func (h *head) findName(name string) (label, top int, named bool, err error) {
+	key := nameKey(name)
+	for top, r := range h.rows {
+		label := slices.IndexFunc(r.cells, func(cell []byte) bool { return nameKey(string(cell)) == key })
+		if label >= 0 && (2*filled(r.cells) > h.width || top == len(h.rows)-1 || h.labelLike(top+1, label)) {
+			return label, top, true, nil
+		}
+	}
+	first := h.rows[h.belowTitles(0)]
+	return 0, 0, false, invalid("%s has no column %s: line %d holds %s; give --label one of these, or a position from 1 to %d", h.path, show(name), first.line, list(first.cells), h.width)
+}
+
+// belowTitles returns the first row that is as wide as the table and more than half full, or holds a label.
+func (h *head) belowTitles(label int) int {
+	for i, r := range h.rows {
+		full := len(r.cells) >= h.width && 2*filled(r.cells) > h.width
+		if full || len(r.cells) > 1 && h.labelLike(i, label) {
+			return i
+		}
+	}
+	return 0
+}
+
+// labelLike reports whether a cell is a number, or comes again below in a row that is not a copy of its own.
+func (h *head) labelLike(i, column int) bool {
+	cell := h.rows[i].cell(column)
+	if _, r := parseCell(cell, decimalPoint); r == isNumber || len(cell) == 0 {
+		return r == isNumber
+	}
+	return slices.ContainsFunc(h.rows[i+1:], func(r row) bool {
+		return bytes.EqualFold(r.cell(column), cell) && !slices.EqualFunc(r.cells, h.rows[i].cells, bytes.Equal)
+	})
+}
+
+// isData tells a first row of data from a header.
+func (h *head) isData(i, label int, positive string) bool {
+	first := h.rows[i]
+	if _, r := parseCell(first.cell(label), decimalPoint); r == isNumber {
+		return true
+	}
+	key := labelKey(string(first.cell(label)))
+	switch {
+	case h.namesNumbers(i):
+		return false
+	case h.labelLike(i, label):
+		return true
+	case len(first.cell(label)) == 1 && key == "1":
+		return false // "y" and "t" are likelier names than the only positive
+	}
+	return key == "1" || key == "0" || positive != "" && key == labelKey(positive)
+}
+
+// namesNumbers reports whether row i has text above a column of numbers, and no number of its own.
+func (h *head) namesNumbers(i int) (found bool) {
+	for column, cell := range h.rows[i].cells {
+		switch _, r := parseCell(cell, decimalPoint); {
+		case r == isNumber:
+			return false
+		case r == isText && !found:
+			var counts [isMissing + 1]int
+			for _, below := range h.rows[i+1:] {
+				_, r := parseCell(below.cell(column), decimalPoint)
+				counts[r]++
+			}
+			found = counts[isNumber] > 0 && counts[isText] == 0
+		}
+	}
+	return found
+}
+
+// list shows the first few of some cells.
+func list(cells [][]byte) string {
+	var shown []string
+	for _, cell := range cells[:min(len(cells), 20)] {
+		shown = append(shown, show(cell))
+	}
+	if len(cells) > len(shown) {
+		shown = append(shown, "...")
+	}
+	return strings.Join(shown, ", ")
+}

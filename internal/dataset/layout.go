@@ -1,0 +1,142 @@
+package dataset
+
+import (
+	"bytes"
+	"slices"
+)
+
+// layout says where one file keeps a schema's columns.
+type layout struct {
+	firstLine int      // the lines above it are titles and the header
+	header    [][]byte // nil if there is none
+	width     int
+	positions []int // of each column of the schema in this file, or -1
+	decimals  []decimals
+}
+
+// layoutAt begins the layout of a table whose first row, a header if named, is h.rows[top].
+func (h *head) layoutAt(top int, named bool) *layout {
+	r := h.rows[top]
+	if named {
+		return &layout{firstLine: r.next, header: r.cells, width: len(r.cells)}
+	}
+	if top == 0 {
+		return &layout{width: h.width}
+	}
+	return &layout{firstLine: h.rows[top-1].next, width: h.width}
+}
+
+// match finds the schema's columns in a file: by name if both have a header, and else by position.
+func (s *Schema) match(h *head, needLabel bool) (*layout, error) {
+	if h.format != s.Format {
+		return nil, invalid("%s is %s, but training began with %s; give every file in one format", h.path, h.format, s.Format)
+	}
+	if s.Format == LIBSVM {
+		return &layout{}, nil
+	}
+	wanted := map[string]int{}
+	for i, c := range s.Columns {
+		if key := nameKey(c.Name); key != "" {
+			wanted[key] = i
+		}
+	}
+	for top, r := range h.rows[:min(len(h.rows), 50)] {
+		names := 0
+		for _, cell := range r.cells {
+			// A number in a row of data is not the name of a column, even if one is called that.
+			_, known := wanted[nameKey(string(cell))]
+			if _, number := parsePlain(cell); known && (!number || names > 0) {
+				names++
+			}
+		}
+		if names > 0 && 2*names >= min(len(wanted), h.width) && (names > 1 || top == 0 || h.width == 1) {
+			return s.matchNames(h, top, wanted, needLabel)
+		}
+	}
+	return s.matchPositions(h, len(wanted) > 0, needLabel)
+}
+
+func (s *Schema) matchNames(h *head, top int, wanted map[string]int, needLabel bool) (*layout, error) {
+	l := h.layoutAt(top, true)
+	l.positions = slices.Repeat([]int{-1}, len(s.Columns))
+	at := place{h.path, h.rows[top].line}
+	for position, name := range l.header {
+		i, ok := wanted[nameKey(string(name))]
+		if len(name) == 0 && position < len(s.Columns) && s.Columns[position].Name == "" {
+			i, ok = position, true
+		}
+		if ok && l.positions[i] >= 0 {
+			return nil, invalid("%v: columns %d and %d are both called %s; rename one", at, l.positions[i]+1, position+1, show(name))
+		} else if ok {
+			l.positions[i] = position
+		}
+	}
+	for i, c := range s.Columns {
+		if l.positions[i] < 0 && c.Kind != Ignored && (c.Kind != Label || needLabel) {
+			return nil, invalid("%v has no column %s, which training had; add it, or correct its name", at, show(s.column(i)))
+		}
+	}
+	return l, nil
+}
+
+func (s *Schema) matchPositions(h *head, trainedWithNames, needLabel bool) (*layout, error) {
+	label, width := s.labelColumn(), len(s.Columns)
+	hasLabel := h.width == width
+	top := slices.IndexFunc(h.rows, func(r row) bool {
+		return len(r.cells) >= h.width && (!needLabel || 2*filled(r.cells) > h.width) || len(r.cells) > 1 && (!hasLabel || s.isLabel(r.cell(label)))
+	})
+	top = max(top, 0)
+	first := h.rows[top]
+	if !hasLabel && (needLabel || h.width != width-1) {
+		return nil, invalid("%v has %d columns, and training had %d with the label; give the same columns, or a header that names them", place{h.path, first.line}, h.width, width)
+	}
+	named := h.namesNumbers(top)
+	if hasLabel && len(h.rows) > top+1 && s.isLabel(h.rows[top+1].cell(label)) {
+		_, r := parseCell(first.cell(label), decimalPoint)
+		named = r == isText && (named || !s.isLabel(first.cell(label)) && !h.labelLike(top, label))
+	}
+	if named && trainedWithNames {
+		return nil, invalid("%v names the columns %s; use the names that training had, such as %s", place{h.path, first.line}, list(first.cells), show(s.column(width-1)))
+	}
+	l := h.layoutAt(top, named)
+	l.width = h.width
+	for i := range width {
+		switch {
+		case hasLabel || i < label:
+			l.positions = append(l.positions, i)
+		case i == label:
+			l.positions = append(l.positions, -1)
+		default:
+			l.positions = append(l.positions, i-1)
+		}
+	}
+	return l, nil
+}
+
+func (s *Schema) isLabel(cell []byte) bool {
+	if s.Positive == "" { // a survey is under way
+		_, r := parseCell(cell, decimalPoint)
+		return r == isNumber
+	}
+	return s.labels().find(string(cell)) >= 0
+}
+
+// check reports whether a row is an example. Blank rows and comments are not, nor is the header
+// where joined files repeat it.
+func (l *layout) check(cells [][]byte, at place, hasLabel bool) (bool, error) {
+	if len(cells[0]) == 0 && filled(cells) == 0 {
+		// Without a label, bare separators are an example with every cell missing, and are owed a prediction.
+		return !hasLabel && len(cells) == l.width && l.width > 1, nil
+	}
+	if len(cells) < l.width || filled(cells[l.width:]) > 0 {
+		if len(cells) == 1 && cells[0][0] == '#' {
+			return false, nil
+		}
+		others := "the other rows have"
+		if l.header != nil {
+			others = "the header has"
+		}
+		return false, invalid("%v has %d fields, and %s %d; correct the line, and quote any cell that holds the separator", at, len(cells), others, l.width)
+	}
+	return !slices.EqualFunc(cells, l.header, bytes.Equal), nil
+}

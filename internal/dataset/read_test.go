@@ -1,0 +1,112 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestOtherFilesUnderASchema(t *testing.T) {
+	summary, _ := mustLoad(t, write(t, "train.csv", clean), Options{})
+	for _, c := range []struct {
+		content    string
+		unlabelled bool
+	}{
+		{"Fee;note;TEAM;won\n1250,5;a;Gävle;true\n3;b;Bern;-1\n;c;Gävle;-1\n0,25;d;;true\n", false},
+		{strings.TrimPrefix(clean, "won,team,fee\n"), false},
+		{"fee,team\n1250.5,Gävle\n3,Bern\n,Gävle\n0.25,\n", true},
+		{"Gävle,1250.5\nBern,3\nGävle,\n,0.25\n", true},
+		{strings.NewReplacer("\n1,", "\n?,", "\n0,", "\n,").Replace(clean), true},
+	} {
+		pass := Pass{Unlabelled: c.unlabelled}
+		want, _ := read(t, summary.Schema, write(t, "train.csv", clean), pass)
+		if got, err := read(t, summary.Schema, write(t, "test.csv", c.content), pass); len(got) != 4 || !slices.Equal(got, want) {
+			t.Errorf("%q: got %v, %v; want %v", c.content, got, err, want)
+		}
+	}
+	if got, err := read(t, summary.Schema, write(t, "new.csv", "team,fee\nBern,3\n,\nBern,4\n"), Pass{Unlabelled: true}); len(got) != 3 {
+		t.Errorf("a row with every cell missing is owed a prediction; got %v, %v", got, err)
+	}
+	for content, want := range map[string]string{
+		"won,team\n1,Bern\n":            `line 1 has no column "fee"`,
+		"team,fee\nBern,3\n":            `line 1 has no column "won"`,
+		"a,b,c\n1,Bern,3\n":             `line 1 names the columns "a", "b", "c"`,
+		"1,Bern,3,4\n":                  "line 1 has 4 columns, and training had 3",
+		"won,team,fee\n1,Bern,free\n":   `line 2: "free" is not a number`,
+		"won,team,fee\nmaybe,Bern,3\n":  `line 2 has the label "maybe", but training had "1" and "0"`,
+		"won,team,fee\n":                "no examples",
+		"1 3:1\n":                       "is LIBSVM, but training began with CSV or TSV",
+		"won;team;fee\n1;Bern;12,500\n": "--decimal",
+	} {
+		_, err := read(t, summary.Schema, write(t, "test.csv", content), Pass{})
+		wantError(t, err, want)
+	}
+}
+
+func TestSharesHoldEachExampleOnce(t *testing.T) {
+	source := write(t, "a.csv", table("won,note,n", 2000, func(i int) string { return fmt.Sprintf("\"two\n1,lines\",%d", i) }))
+	source.Paths = append(source.Paths, write(t, "b.csv", "n,won,note\n\n-1,1,x\n-2,0,y\n").Paths...)
+	summary, want := mustLoad(t, source, Options{})
+	for _, parts := range []int{2, 4, 7} {
+		var all []string
+		for part := range parts {
+			pass := Pass{Part: part, Parts: parts}
+			share, err := read(t, summary.Schema, source, pass)
+			if err != nil {
+				t.Fatal(err)
+			}
+			// The labels alternate, which plain turns would give to one part each.
+			if positives := strings.Count(strings.Join(share, ""), "true"); 10*positives < 4*len(share) || 10*positives > 6*len(share) || len(share) < 2000/parts {
+				t.Errorf("part %d/%d has %d positives in %d", part, parts, positives, len(share))
+			}
+			if rows, _ := summary.Schema.Read(t.Context(), source, pass, func(*Example) error { return nil }); rows != summary.Rows {
+				t.Errorf("part %d/%d counts %d rows, and the survey %d", part, parts, rows, summary.Rows)
+			}
+			all = append(all, share...)
+		}
+		if slices.Sort(all); len(all) != 2002 || !slices.Equal(all, slices.Sorted(slices.Values(want))) {
+			t.Errorf("%d shares hold %d examples, which are not the files' %d", parts, len(all), len(want))
+		}
+	}
+}
+
+func TestSurveyEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	source := write(t, "big.svm", strings.Repeat("1 1:1 2:1\n0 3:1 4:1\n", 150000))
+	if _, err := Survey(ctx, source, Options{}, func(_, _ int64) { cancel() }); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want the context's error", err)
+	}
+}
+
+// Saved models hold these hashes.
+func TestIDsAreFixed(t *testing.T) {
+	_, got := mustLoad(t, write(t, "a.csv", "won,team,fee\n1,Bern,\n0,12.0,3\n"), Options{Categorical: []string{"team"}})
+	_, unnamed := mustLoad(t, write(t, "a.csv", "1,Bern\n0,12\n"), Options{Categorical: []string{"2"}})
+	if want := "[{true [4558766864447988538 11547741519889938244] []} {false [9927780105597991600] [{17295015254402871007 3}]}] [{true [13766873688202250285] []} {false [10761947648067055016] []}]"; fmt.Sprint(got, unnamed) != want {
+		t.Errorf("got %v %v, want %s", got, unnamed, want)
+	}
+}
+
+// FuzzRead checks that any file is read or refused, and that reading agrees with the survey.
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{clean, "1 qid:2 3:4 # c\n0 1:2:3\n", "t\n,a;\"b\n\"\r1;2,5\n0;\n", "1\ta\n0\t\"\"\"\n"} {
+		f.Add(seed, "", seed)
+	}
+	f.Fuzz(func(t *testing.T, content, label, other string) {
+		source := write(t, "data", content)
+		summary, err := Survey(t.Context(), source, Options{Label: label}, nil)
+		if err != nil {
+			wantError(t, err, source.Paths[0])
+			return
+		}
+		if examples, err := read(t, summary.Schema, source, Pass{}); err != nil || int64(len(examples)) != summary.Examples {
+			t.Errorf("the survey found %d examples, and reading %d, %v", summary.Examples, len(examples), err)
+		}
+		if _, err := read(t, summary.Schema, write(t, "other", other), Pass{Unlabelled: true}); err != nil {
+			wantError(t, err, "other")
+		}
+	})
+}

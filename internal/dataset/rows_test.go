@@ -1,0 +1,112 @@
+package dataset
+
+import (
+	"bytes"
+	"encoding/csv"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"pgregory.net/rapid"
+)
+
+func TestRowsReadWhatCSVWrites(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.SliceOf(rapid.SliceOfN(rapid.StringMatching(`([a",;][a",; \n]{0,4}[a",;])?`), 2, 5)).Draw(t, "rows")
+		var text bytes.Buffer
+		w := csv.NewWriter(&text)
+		w.UseCRLF = rapid.Bool().Draw(t, "crlf")
+		if err := w.WriteAll(want); err != nil {
+			t.Fatal(err)
+		}
+		var got [][]string
+		for r := (rows{lines: newLines("", iotest.OneByteReader(&text)), separator: ','}); r.next(); {
+			if err := r.split(); err != nil {
+				t.Fatal(err)
+			}
+			var cells []string
+			for _, cell := range r.cells {
+				cells = append(cells, string(cell))
+			}
+			got = append(got, cells)
+		}
+		if !slices.EqualFunc(got, want, slices.Equal) {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	})
+}
+
+func TestPlainNumbersAgreeWithStrconv(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringMatching(`[-+]?\d{0,12}\.?\d{0,8}([eE.-]-?\d{0,3})?`).Draw(t, "text")
+		want, err := strconv.ParseFloat(text, 64)
+		if got, ok := parsePlain([]byte(text)); ok != (err == nil) || ok && got != want {
+			t.Fatalf("got %v, %v; want %v, %v", got, ok, want, err)
+		}
+	})
+}
+
+func TestSpelledNumbers(t *testing.T) {
+	for _, c := range []struct {
+		cell    string
+		marks   decimals
+		value   float64
+		reading reading
+	}{
+		{"1,234", decimalPoint, 1234, isNumber},
+		{"1,234", decimalComma, 1.234, isNumber},
+		{"-1.234", decimalComma, -1234, isNumber},
+		{"1.234", likelyPoint, 1.234, isNumber},
+		{"1,234", likelyPoint, 1.234, isAmbiguous},
+		{"1.234", unsettled, 1.234, isAmbiguous},
+		{"0,234", unsettled, 0.234, isNumber},
+		{"1.234.567", unsettled, 1234567, isNumber},
+		{"12,34,567.5", unsettled, 1234567.5, isNumber},
+		{"1\u202f234,5", unsettled, 1234.5, isNumber},
+		{"1,25E+03", decimalComma, 1250, isNumber},
+		{"($5.00)", decimalPoint, -5, isNumber},
+		{"−7 %", decimalPoint, -7, isNumber},
+		{"-Inf", decimalPoint, math.Inf(-1), isNumber},
+		{"None", decimalPoint, 0, isMissing},
+		{"192.168.100.200", decimalPoint, 0, isText},
+		{"12e45678", decimalPoint, 0, isText},
+		{"0x1p4", decimalPoint, 0, isText},
+		{"10²", decimalPoint, 0, isText},
+		{"1,2,3", decimalPoint, 0, isText},
+	} {
+		if value, reading := parseCell([]byte(c.cell), c.marks); value != c.value || reading != c.reading {
+			t.Errorf("%q under %d: got %v and reading %d, want %v and %d", c.cell, c.marks, value, reading, c.value, c.reading)
+		}
+	}
+}
+
+// BenchmarkRows times a trainer that wants every row, and one of four that wants a quarter.
+func BenchmarkRows(b *testing.B) {
+	text := strings.Repeat("1"+strings.Repeat(",25", 13)+strings.Repeat(",68fd1e64", 26)+"\n", 10000)
+	for _, parts := range []int{1, 4} {
+		b.Run("rows/"+strconv.Itoa(parts), func(b *testing.B) {
+			b.SetBytes(int64(len(text)))
+			for b.Loop() {
+				for r := (rows{lines: newLines("", strings.NewReader(text)), separator: ','}); r.next(); {
+					if r.line%parts == 0 {
+						_ = r.split()
+					} else {
+						_ = r.skip()
+					}
+				}
+			}
+		})
+	}
+	b.Run("csv", func(b *testing.B) {
+		b.SetBytes(int64(len(text)))
+		for b.Loop() {
+			r := csv.NewReader(strings.NewReader(text))
+			r.ReuseRecord = true
+			for _, err := r.Read(); err == nil; _, err = r.Read() {
+			}
+		}
+	})
+}
