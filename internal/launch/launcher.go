@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -121,8 +122,8 @@ func (l *launcher) exited(p *process) (done bool, err error) {
 		return true, l.lost
 	case p.part > 0 && p.cmd.ProcessState.Success():
 		return false, nil
-	case p.part > 0 && p.ready:
-		// Part 0 can still save what the others train, and will say what is missing.
+	case p.part > 0 && !slices.ContainsFunc(l.processes, func(p *process) bool { return !p.ready }):
+		// Nobody waits for it to join, so part 0 can save the rest and say what is missing.
 		fmt.Fprintf(l.Log, "%v; the others go on\n", p.death())
 		if l.lost == nil {
 			l.lost = fmt.Errorf("the model is saved, but lacks part %d, whose trainer died", p.part)

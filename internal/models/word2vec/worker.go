@@ -100,7 +100,10 @@ func (w *worker) train(ctx context.Context, b *block) error {
 	if err := w.contexts.push(ctx, factors); err != nil {
 		return err
 	}
+	if err := w.run.Comm.Step(ctx); err != nil {
+		return err
+	}
 	const scale = 1 << 30
 	w.run.Progress(int64(b.progress*scale), scale, loss)
-	return w.run.Comm.Step(ctx)
+	return nil
 }

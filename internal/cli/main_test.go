@@ -1,0 +1,31 @@
+package cli_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/braid-ml/braid/internal/cli"
+)
+
+// TestMain puts this test binary on the PATH as braid.
+func TestMain(m *testing.M) {
+	testscript.Main(quietEnvironment{m}, map[string]func(){"braid": func() { os.Exit(cli.Main()) }})
+}
+
+// quietEnvironment keeps the tests away from the user's cluster.
+type quietEnvironment struct{ *testing.M }
+
+func (m quietEnvironment) Run() int {
+	os.Unsetenv("BRAID_SEEDS")
+	os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1")
+	return m.M.Run()
+}
+
+func TestTranscripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{Dir: "testdata", Setup: func(env *testscript.Env) error {
+		env.Setenv("GORACE", os.Getenv("GORACE"))
+		return nil
+	}})
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lmittmann/tint"
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+
+	"github.com/braid-ml/braid/internal/launch"
+)
+
+// newLogger writes each record to w as one plain line.
+func newLogger(w io.Writer, level slog.Level) *slog.Logger {
+	return slog.New(tint.NewHandler(w, &tint.Options{Level: level, NoColor: true, ReplaceAttr: func(groups []string, a slog.Attr) slog.Attr {
+		if len(groups) == 0 && (a.Key == slog.TimeKey || a.Key == slog.LevelKey) {
+			return slog.Attr{}
+		}
+		return a
+	}}))
+}
+
+// screen shows log lines and progress: a bar for each trainer on a terminal, and elsewhere a line
+// for each tenth of the run. It is safe from many goroutines.
+type screen struct {
+	mu       sync.Mutex
+	out      io.Writer
+	terminal bool
+	trainers int
+	parts    map[int]*partView
+	bars     *mpb.Progress // from the first progress on a terminal until close
+	tenths   int           // in the last plain line
+	printed  time.Time
+}
+
+type partView struct {
+	latest atomic.Pointer[launch.Progress] // read by the bar's goroutine
+	bar    *mpb.Bar
+}
+
+const barSteps = 1000
+
+func newScreen(out io.Writer, trainers int) *screen {
+	file, ok := out.(*os.File)
+	terminal := ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+	return &screen{out: out, terminal: terminal, trainers: trainers, parts: map[int]*partView{}, tenths: -1}
+}
+
+// Write shows whole lines, above the bars.
+func (s *screen) Write(lines []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bars != nil {
+		return s.bars.Write(lines)
+	}
+	return s.out.Write(lines)
+}
+
+func (s *screen) progress(part int, p launch.Progress) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	view := s.parts[part]
+	if view == nil {
+		view = new(partView)
+		s.parts[part] = view
+	}
+	view.latest.Store(&p)
+	if s.terminal {
+		s.drawBar(part, view)
+	} else {
+		s.printLine()
+	}
+}
+
+func (s *screen) drawBar(part int, view *partView) {
+	if s.bars == nil {
+		s.bars = mpb.New(mpb.WithOutput(s.out), mpb.WithWidth(40))
+	}
+	if view.bar == nil {
+		// One step more than any progress, since a complete bar cannot move again.
+		view.bar, _ = s.bars.Add(barSteps+1, mpb.BarStyle().Build(), mpb.BarPriority(part),
+			mpb.PrependDecorators(decor.Name(fmt.Sprintf("trainer %d", part), decor.WCSyncSpaceR)),
+			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string {
+				p := view.latest.Load()
+				return fmt.Sprintf("%3.0f%%  loss %.4f", 100*p.Share, p.Loss)
+			})))
+	}
+	if view.bar != nil { // nil if the terminal went away
+		view.bar.SetCurrent(int64(view.latest.Load().Share * barSteps))
+	}
+}
+
+func (s *screen) printLine() {
+	var share, loss float64
+	for _, view := range s.parts {
+		p := view.latest.Load()
+		share += p.Share / float64(s.trainers)
+		loss += p.Loss / float64(len(s.parts))
+	}
+	if tenths := int(share * 10); tenths != s.tenths && time.Since(s.printed) >= time.Second {
+		s.tenths, s.printed = tenths, time.Now()
+		fmt.Fprintf(s.out, "training: %.0f%%, loss %.4f\n", math.Floor(100*share), loss)
+	}
+}
+
+// close draws the bars for the last time.
+func (s *screen) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bars == nil {
+		return
+	}
+	for _, view := range s.parts {
+		if view.bar != nil {
+			view.bar.Abort(false)
+		}
+	}
+	s.bars.Wait()
+	s.bars = nil
+}

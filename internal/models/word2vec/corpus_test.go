@@ -1,0 +1,107 @@
+package word2vec
+
+import (
+	"bytes"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/braid-ml/braid/internal/protocol"
+)
+
+// split returns the words of text, with "/" for each end of a line.
+func split(text []byte) (words []string) {
+	newTokenizer().split(text, func(word []byte) {
+		if word == nil {
+			word = []byte("/")
+		}
+		words = append(words, string(word))
+	})
+	return words
+}
+
+func writeFiles(t *testing.T, files map[string]string) (dir string) {
+	dir = t.TempDir()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func TestWordsOfAnyScript(t *testing.T) {
+	for text, want := range map[string]string{
+		"It's HTTP2_go@[z]":          "it s http go z /",
+		"a\rb\nc":                    "a / b / c /",
+		"ΟΔΟΣ οδος Straße МИР":       "οδος οδος straße мир /",
+		"caf\u00e9 CAFE\u0301":       "caf\u00e9 caf\u00e9 /",
+		"हिन्दी भाषा":                "हिन्दी भाषा /",
+		"東京、大阪":                      "東京 大阪 /",
+		"co\u00adop a\u00a0b\u200bc": "coop a b c /",
+		"\u2764\ufe0f ok":            "ok /",
+		strings.Repeat("x", 999):     strings.Repeat("x", maxWordBytes) + " /",
+	} {
+		if got := strings.Join(split([]byte(text)), " "); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestChunksKeepEveryByteAndWord(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "text")
+	rapid.Check(t, func(t *rapid.T) {
+		pattern := rapid.SliceOfN(rapid.SampledFrom([]string{"a ", "word,", "слово\u00a0", "東京、", "e\u0301 ", "end\n", "end\r"}), 1, 4).Draw(t, "pattern")
+		text := []byte(strings.Repeat(strings.Join(pattern, ""), rapid.IntRange(0, chunkBytes/2).Draw(t, "repeats")))
+		if err := os.WriteFile(path, text, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		var joined []byte
+		var words []string
+		for chunk, err := range (&corpus{paths: []string{path}}).chunks() {
+			if err != nil || len(chunk) == 0 || len(chunk) > chunkBytes {
+				t.Fatalf("a chunk of %d bytes, error %v", len(chunk), err)
+			}
+			joined, words = append(joined, chunk...), append(words, split(chunk)...)
+		}
+		isEnd := func(word string) bool { return word == "/" }
+		if !bytes.Equal(joined, text) || !slices.Equal(slices.DeleteFunc(words, isEnd), slices.DeleteFunc(split(text), isEnd)) {
+			t.Fatal("the chunks differ from the text")
+		}
+	})
+}
+
+func TestFolderSkipsWhatANamedFileIsRefusedFor(t *testing.T) {
+	dir := writeFiles(t, map[string]string{
+		"a.txt": "one\n", "sub/b.txt": "two\n", "image.png": "PNG\x00", "late.txt": strings.Repeat("three\n", 9000) + "\xf6",
+	})
+	link := filepath.Join(t.TempDir(), "link")
+	if err := errors.Join(os.Symlink(dir, link), os.Symlink(dir, filepath.Join(dir, "loop"))); err != nil {
+		t.Fatal(err)
+	}
+	var notes bytes.Buffer
+	log := slog.New(slog.NewTextHandler(&notes, nil))
+	c, err := findCorpus(t.Context(), Config{Data: []string{link}}, log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want := []string{filepath.Join(link, "a.txt"), filepath.Join(link, "sub/b.txt")}; !slices.Equal(c.paths, want) || c.bytes != 8 {
+		t.Errorf("got %v with %d bytes, want %v with 8", c.paths, c.bytes, want)
+	}
+	for name, cause := range map[string]string{"image.png": "binary", "late.txt": "line 9001 is not UTF-8"} {
+		if !strings.Contains(notes.String(), name) {
+			t.Errorf("no note names %s:\n%s", name, &notes)
+		}
+		_, err := findCorpus(t.Context(), Config{Data: []string{filepath.Join(dir, name)}}, log)
+		if !errors.Is(err, protocol.ErrInvalid) || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v, want %q", name, err, cause)
+		}
+	}
+}
