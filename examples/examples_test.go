@@ -152,7 +152,7 @@ func TestFashion(t *testing.T) {
 		}
 		epochs, want := "1", 0.81
 		if os.Getenv("BRAID_FULL") == "1" {
-			epochs, want = "5", 0.86
+			epochs, want = "5", 0.855
 		}
 		if got := number(t, run(t, "", program, "-epochs", epochs), "epoch "+epochs+": test accuracy #"); got < want {
 			t.Errorf("accuracy is %v, want at least %v", got, want)

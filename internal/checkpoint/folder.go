@@ -43,18 +43,10 @@ func Owns(name string) bool {
 // It changes nothing, so a command can call it before hours of training.
 func Check(dir string) error {
 	if dir == "" {
-		return protocol.Errorf(protocol.ErrInvalid, "save: the folder's name is empty")
+		return protocol.Errorf(protocol.ErrInvalid, "the folder's name is empty")
 	}
-	if err := replaceable(dir); err != nil {
-		return fmt.Errorf("save to %s: %w", dir, err)
-	}
-	return nil
-}
-
-// replaceable refuses a manifest that is not known to be braid's, or is a newer braid's.
-func replaceable(dir string) error {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return protocol.Errorf(protocol.ErrCheckpoint, "it is a file, and a checkpoint is a folder")
+		return protocol.Errorf(protocol.ErrCheckpoint, "%s is a file, and a checkpoint is a folder; choose another name", dir)
 	}
 	_, err := readManifest(dir)
 	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, errAltered) {
@@ -70,7 +62,7 @@ func lockFolder(ctx context.Context, dir string) (*flock.Flock, error) {
 	}
 	lock := flock.New(filepath.Join(dir, lockName), flock.SetPermissions(0o666))
 	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
-		return nil, fmt.Errorf("waiting for other saves into the folder: %w", err)
+		return nil, fmt.Errorf("locking the folder against other saves: %w", err)
 	}
 	return lock, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -46,7 +45,7 @@ type openVariable struct {
 // dir. ctx bounds the whole save. The caller must call Commit or Abort.
 func Create(ctx context.Context, dir, job string, step uint64) (*Writer, error) {
 	if !utf8.ValidString(job) {
-		return nil, protocol.Errorf(protocol.ErrInvalid, "save to %s: the job's name %q is not UTF-8", dir, job)
+		return nil, invalid("the job's name %q is not UTF-8", job)
 	}
 	if err := Check(dir); err != nil {
 		return nil, err
@@ -194,7 +193,7 @@ func (w *Writer) Commit() error {
 			return err
 		}
 		// The save may have taken long, and another program may have used the name meanwhile.
-		if err := cmp.Or(w.ctx.Err(), replaceable(w.dir)); err != nil {
+		if err := cmp.Or(w.ctx.Err(), Check(w.dir)); err != nil {
 			return err
 		}
 		if err := os.Rename(w.draft(), filepath.Join(w.dir, manifestName)); err != nil {
@@ -263,9 +262,9 @@ func (w *Writer) do(step func() error) error {
 }
 
 func (w *Writer) fail(err error) error {
-	w.err = fmt.Errorf("save to %s: %w", w.dir, err)
+	w.err = err
 	if !errors.Is(err, protocol.ErrInvalid) && !errors.Is(err, w.ctx.Err()) {
-		w.err = protocol.Errorf(protocol.ErrCheckpoint, "%w", w.err)
+		w.err = protocol.Errorf(protocol.ErrCheckpoint, "%w", err)
 	}
 	return w.err
 }
