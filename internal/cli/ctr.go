@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/braid-ml/braid/internal/dataset"
+	"github.com/braid-ml/braid/internal/models"
+	"github.com/braid-ml/braid/internal/models/ctr"
+)
+
+func ctrCommand() *cobra.Command {
+	var cfg ctr.Config
+	cmd := &cobra.Command{
+		Use:   "ctr DATA... --out DIR",
+		Short: "Learn to predict clicks, or any label with two values",
+		Long: `Learn to predict clicks, or any label with two values.
+
+DATA is LIBSVM, CSV or TSV files, plain or gzipped, of any size and in any order. Columns of text
+are categories, and numbers need no scaling. Give every trainer the same DATA: each takes its share.`,
+		Example: `  # Four trainers and two shards on this machine
+  braid train ctr train.csv --label clicked --test test.csv --trainers 4 --shards 2 --out model
+
+  # A factorization machine over columns of ids
+  braid train ctr clicks.tsv.gz --model fm --categorical all --out model`,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&cfg.Test, "test", "", "`FILE` on which to report AUC and log loss")
+	flags.StringVar(&cfg.Model, "model", "lr", "lr (logistic regression), or fm (a factorization machine, which also learns pairs of features)")
+	flags.StringVar(&cfg.Label, "label", "", "`COLUMN` to predict, by name or by position from 1 (default the first)")
+	flags.StringVar(&cfg.Positive, "positive", "", "`VALUE` of the label whose probability is predicted (default 1, true or yes)")
+	flags.StringSliceVar(&cfg.Categorical, "categorical", nil, "`COLUMNS` whose numbers are ids, separated by commas, or all")
+	flags.IntVar(&cfg.Dim, "dim", 8, "factors of each feature, with --model fm")
+	flags.Float64Var(&cfg.Rate, "rate", 0, "learning rate (default 1.5/√F, for F features in an example)")
+	l2 := flags.Float64("l2", 0, "penalty on the squared weights; liblinear's 1/C (default F/6.25)")
+	addReadingFlags(cmd, &cfg.Source)
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		switch {
+		case flags.Changed("dim") && cfg.Model == "lr":
+			return invalid("--dim is the size of a factorization machine; add --model fm")
+		case flags.Changed("rate") && cfg.Rate == 0:
+			return invalid("--rate must be a positive number such as 0.1, got 0")
+		case flags.Changed("l2"):
+			cfg.L2 = l2
+		}
+		return nil
+	}
+	return trainCommand(cmd, 3, func(data []string) models.Model {
+		cfg.Paths = data
+		return ctr.New(cfg)
+	})
+}
+
+func addReadingFlags(cmd *cobra.Command, source *dataset.Source) {
+	flags := cmd.Flags()
+	flags.StringVar(&source.Encoding, "encoding", "", "`NAME` of the files' encoding, such as windows-1252 (default UTF-8, or UTF-16 with a byte order mark)")
+	flags.StringVar(&source.Decimal, "decimal", "", "`MARK` before the decimals of 1.234 and 1,234: point or comma (default as in the file's other numbers)")
+}

@@ -1,0 +1,70 @@
+package ctr
+
+import (
+	"math/bits"
+	"slices"
+)
+
+// batch is some examples, with each of their ids listed once.
+type batch struct {
+	ids      []uint64 // ids[0] is the bias
+	features []feature
+	ends     []int // of each example in features
+	labels   []float32
+	index    []uint32 // open addressing over ids; 0 is free
+}
+
+type feature struct {
+	row   uint32 // position in ids
+	value float32
+}
+
+// fill makes the batch hold examples from to to-1 of a pile.
+func (b *batch) fill(p *pile, from, to int) {
+	words := 1
+	for i := from; i < to; i++ {
+		words += p.example(i).words()
+	}
+	b.index = resize(b.index, 2<<bits.Len(uint(words)))
+	clear(b.index)
+	b.ids, b.features = append(b.ids[:0], biasID), slices.Grow(b.features[:0], words)
+	b.ends, b.labels = b.ends[:0], b.labels[:0]
+	for i := from; i < to; i++ {
+		e := p.example(i)
+		for _, id := range e.units() {
+			b.features = append(b.features, feature{b.row(id), 1})
+		}
+		for pairs := e.pairs(); len(pairs) > 1; pairs = pairs[2:] {
+			b.features = append(b.features, feature{b.row(pairs[0]), wordValue(pairs[1])})
+		}
+		var label float32
+		if e.positive() {
+			label = 1
+		}
+		b.ends, b.labels = append(b.ends, len(b.features)), append(b.labels, label)
+	}
+}
+
+// row saves the map that would take most of a step's time.
+func (b *batch) row(id uint64) uint32 {
+	mask := uint64(len(b.index) - 1)
+	for slot := (id ^ id>>32) * 0x9e37_79b9_7f4a_7c15 >> 32; ; slot++ {
+		switch row := b.index[slot&mask]; {
+		case row == 0:
+			b.index[slot&mask] = uint32(len(b.ids))
+			b.ids = append(b.ids, id)
+			return uint32(len(b.ids) - 1)
+		case b.ids[row] == id:
+			return row
+		}
+	}
+}
+
+func (b *batch) example(i int) []feature {
+	if i == 0 {
+		return b.features[:b.ends[0]]
+	}
+	return b.features[b.ends[i-1]:b.ends[i]]
+}
+
+func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }

@@ -1,0 +1,178 @@
+package ctr
+
+import (
+	"encoding/json"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestShufflerGivesEachExampleOnceAnEpoch(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	rapid.Check(t, func(t *rapid.T) {
+		s := shuffler{limit: rapid.IntRange(1, 200).Draw(t, "limit"), random: rand.New(rand.NewPCG(1, 2))}
+		defer s.close()
+		var want [][]uint64
+		for i, pairs := range rapid.SliceOfN(rapid.IntRange(0, 9), 0, 100).Draw(t, "pairs") {
+			want = append(want, append([]uint64{header(i%2 == 0, 1, pairs)}, slices.Repeat([]uint64{uint64(i)}, 1+2*pairs)...))
+			if err := s.add(want[i]); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if err := s.finish(); err != nil {
+			t.Fatal(err)
+		}
+		slices.SortFunc(want, slices.Compare)
+		for range 2 {
+			var got [][]uint64
+			for p, err := range s.epoch() {
+				if err != nil {
+					t.Fatal(err)
+				}
+				for i := range p.starts {
+					got = append(got, slices.Clone(p.example(i)[:p.example(i).words()]))
+				}
+			}
+			if slices.SortFunc(got, slices.Compare); !slices.EqualFunc(got, want, slices.Equal) {
+				t.Fatalf("got %v, want %v", got, want)
+			}
+		}
+		if left, _ := os.ReadDir(dir); len(left) > 0 {
+			t.Fatalf("a killed trainer would leave %v", left)
+		}
+	})
+}
+
+func TestPilesAreFairAndBounded(t *testing.T) {
+	s := shuffler{limit: 4000, random: rand.New(rand.NewPCG(1, 2))}
+	defer s.close()
+	for i := range 100003 {
+		if err := s.add(example{header(i < 10000, 1, 0), uint64(i)}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := s.finish(); err != nil {
+		t.Fatal(err)
+	}
+	for p := range s.epoch() {
+		positives := 0
+		for i := range p.starts {
+			positives += int(p.example(i)[0] & 1)
+		}
+		if share := float64(positives) / float64(len(p.starts)); math.Abs(share-0.1) > 0.01 || len(p.words) > s.limit+s.limit/8 {
+			t.Fatalf("a pile of %d words is %.3f positive", len(p.words), share)
+		}
+	}
+}
+
+func TestSpillNamesTheRemedy(t *testing.T) {
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "absent"))
+	s := shuffler{limit: 1}
+	if err := s.add(example{0}); err != nil {
+		t.Fatal(err)
+	}
+	if err := s.add(example{0}); err == nil || !strings.Contains(err.Error(), "set TMPDIR") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestCurvesRiseAndStaySmall(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		number := rapid.OneOf(rapid.Float64(), rapid.Just(0.0), rapid.Float64Range(1e9, 1e9+1))
+		values := slices.Sorted(slices.Values(rapid.SliceOfN(number, 1, 300).Draw(t, "values")))
+		c := fitCurve(values, rapid.IntRange(0, 100).Draw(t, "buckets"))
+		if _, err := json.Marshal(c); err != nil || len(c.Knots) > maxKnots+1 {
+			t.Fatalf("%d knots: %v", len(c.Knots), err)
+		}
+		probes := slices.Concat(values, rapid.SliceOf(number).Draw(t, "probes"), []float64{math.Inf(-1), math.Inf(1)})
+		lastBucket, lastScore := 0, -6.0
+		for _, x := range slices.Sorted(slices.Values(probes)) {
+			bucket, score := c.at(x)
+			if bucket < lastBucket || !(score >= lastScore-1e-9 && score < 6) {
+				t.Fatalf("%v has bucket %d and score %v, after %d and %v", x, bucket, score, lastBucket, lastScore)
+			}
+			lastBucket, lastScore = bucket, score
+		}
+	})
+}
+
+func TestLogitAndGradientsMatchTheFormula(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	var p pile
+	p.add(example{header(true, 2, 1), 7, 0, 9, valueWord(-1.5)})
+	var b batch
+	b.fill(&p, 0, 1)
+	m := machine{spec: &spec{Dim: 2, Offset: -1, Pairing: 0.5}}
+	m.resize(len(b.ids))
+	for _, values := range [][]float32{m.weights, m.factors} {
+		for i := range values {
+			values[i] = r.Float32()*2 - 1
+		}
+	}
+	formula := func() float64 {
+		x, logit := []float32{1, 1, 1, -1.5}, float32(m.Offset)
+		for i := range x {
+			logit += m.weights[i] * x[i]
+			for j := 1; j < i; j++ {
+				logit += 0.5 * (m.factors[2*i]*m.factors[2*j] + m.factors[2*i+1]*m.factors[2*j+1]) * x[i] * x[j]
+			}
+		}
+		return logLoss(sigmoid(float64(logit)), true)
+	}
+	if got := m.gradients(&b, 1); math.Abs(got-formula()) > 1e-5 {
+		t.Errorf("the loss is %v, want %v", got, formula())
+	}
+	check := func(values, grads []float32, decay float32) {
+		for i, v := range values {
+			values[i] = v + 0.01
+			above := formula()
+			values[i] = v - 0.01
+			want := (above-formula())/0.02 + float64(decay*v)
+			if values[i] = v; math.Abs(float64(grads[i])-want) > 1e-4 {
+				t.Errorf("gradient %d is %v, want %v", i, grads[i], want)
+			}
+		}
+	}
+	check(m.weights, m.weightGrads, 0)
+	check(m.factors[2:], m.factorGrads[2:], factorDecay*0.5)
+}
+
+func TestAUCCountsPairs(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		logits := rapid.SliceOfN(rapid.IntRange(-5, 5), 1, 20)
+		positives, negatives := logits.Draw(t, "positives"), logits.Draw(t, "negatives")
+		var m metrics
+		var wins float64
+		for _, p := range positives {
+			m.add(float64(p)/100, true)
+			for _, n := range negatives {
+				wins += float64(min(max(p-n, -1), 1)+1) / 2
+			}
+		}
+		for _, n := range negatives {
+			m.add(float64(n)/100, false)
+		}
+		if want := wins / float64(len(positives)*len(negatives)); math.Abs(m.auc()-want) > 1e-12 {
+			t.Fatalf("got %v, want %v", m.auc(), want)
+		}
+	})
+}
+
+func TestDamagedSpecIsRefused(t *testing.T) {
+	const whole = `{"version":1,"schema":{"format":"LIBSVM","positive":"1"},"size":1,"features":{"scale":1,"curves":{"3":{"knots":[1],"scores":[0],"buckets":[0]}}}}`
+	if _, err := decodeSpec([]byte(whole)); err != nil {
+		t.Fatal(err)
+	}
+	for _, change := range [][2]string{{`"version":1`, `"version":2`}, {"LIBSVM", "CSV or TSV"}, {`"knots":[1]`, `"knots":[]`}, {"}}}}", ""}} {
+		if _, err := decodeSpec([]byte(strings.Replace(whole, change[0], change[1], 1))); err == nil {
+			t.Errorf("a spec with %q was read", change[1])
+		}
+	}
+}
