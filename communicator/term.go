@@ -55,7 +55,7 @@ func (c *Communicator) do(ctx context.Context, op func(*term) error) error {
 		if err = op(t); err == nil {
 			return nil
 		}
-		if cause := context.Cause(t.Context()); cause == nil || !errors.Is(err, cause) {
+		if cause := context.Cause(t.Context()); cause == nil || !errors.Is(err, cause) && !errors.Is(err, ErrFenced) {
 			return err
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/merge"
@@ -91,7 +93,11 @@ func (v *variable) declaration() session.Declaration {
 
 // learn keeps what a reader did not know, and fixes the handle's size for later terms.
 func (v *variable) learn(b *session.Binding) {
-	v.held.Store(b.Variable)
+	declared := v.held.Swap(b.Variable)
+	if !v.c.config.ReadOnly && !proto.Equal(declared, b.Variable) {
+		v.c.config.Logger.Info("the job's rate and limits stand, not those declared here; SetRate changes the rate",
+			"variable", v.name, "rate", b.Variable.Rule.GetRate(), "declared", declared.Rule.GetRate())
+	}
 	v.snapshot.Store(b.Snapshot)
 }
 
