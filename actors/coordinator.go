@@ -101,6 +101,7 @@ func (a *coordinatorActor) admit(c actor.Context, m *enlisted) {
 		return
 	}
 	a.send(c, a.machine.AddShard(m.shard, m.call.Reply.Restores))
+	n.config.Log.Debug("a shard enlisted", "shard", m.shard.Name, "shards", a.machine.Shards())
 	if !a.formed && a.machine.Shards() >= n.config.Expect {
 		a.formed = true
 		c.Send(c.Parent(), formed{})

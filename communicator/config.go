@@ -44,9 +44,9 @@ type Config struct {
 	// until a trainer has declared them; it changes nothing and no barrier waits for it.
 	ReadOnly bool
 	// Fresh drops what an earlier run left of the job. It drops nothing while a
-	// trainer is connected to the job, so every trainer of a run may set it.
+	// trainer is in the job, so every trainer of a run may set it.
 	Fresh bool
-	// MinTrainers holds back the first Step or Barrier until so many trainers have joined.
+	// MinTrainers holds back the first Step or Barrier until the job has had so many trainers at once.
 	MinTrainers int
 
 	// Timeout bounds a wait on a node that does not answer, whatever the context.

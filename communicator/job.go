@@ -20,6 +20,9 @@ type JobInfo struct {
 	Name string
 	// Step is that of the trainer furthest ahead.
 	Step uint64
+	// Run is the same for all trainers of one run, and differs between runs.
+	// A run lasts from one time that the job has no trainer to the next.
+	Run uint64
 	// Resumed reports whether this run began on what an earlier run or a restore left.
 	Resumed bool
 	// Trainers is how many are in the job.
@@ -36,7 +39,7 @@ func (c *Communicator) Job(ctx context.Context) (info JobInfo, err error) {
 			return err
 		}
 		info = JobInfo{
-			Name: c.config.Job, Step: job.GetStep(), Resumed: job.GetResumed(),
+			Name: c.config.Job, Step: job.GetStep(), Run: job.GetRun(), Resumed: job.GetResumed(),
 			Trainers: int(job.GetTrainers()), Published: slices.Clone(job.GetBlobs()),
 		}
 		for _, p := range job.GetPlacements() {

@@ -20,6 +20,7 @@ type job struct {
 	failure   error
 
 	// A run lasts from one time that the job has no trainer to the next.
+	run     uint64 // the id of its first session
 	resumed bool
 	joined  uint32 // the most trainers that this run has had at once
 
@@ -106,7 +107,10 @@ func (m *Machine) fail(j *job, cause error) {
 
 func (m *Machine) dropOnRequest(r *request) {
 	if j := m.jobs[r.GetDrop()]; j != nil {
-		if n := m.connected(j); n > 0 {
+		if !m.certain(r, j) {
+			return
+		}
+		if n := len(j.trainers()); n > 0 {
 			m.refuse(r, protocol.ErrInvalid, "%d trainers are still in the job; stop them first", n)
 			return
 		}
@@ -129,7 +133,7 @@ func (j *job) store(name string, blob []byte) error {
 
 func (j *job) describe() *wire.Outcome {
 	outcome := &wire.Outcome{
-		Step: j.step, Resumed: j.resumed, Trainers: uint32(len(j.trainers())),
+		Step: j.step, Run: j.run, Resumed: j.resumed, Trainers: uint32(len(j.trainers())),
 		Shards: j.shards, Blobs: slices.Sorted(maps.Keys(j.blobs)),
 	}
 	for _, v := range j.variables {

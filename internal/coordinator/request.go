@@ -87,7 +87,7 @@ func (m *Machine) tryInSession(r *request, s *session) {
 	case *wire.Control_Barrier:
 		m.barrier(r, s, c.Barrier)
 	case *wire.Control_Gather:
-		if s.job.gathered(r, c.Gather) {
+		if m.gathered(r, s.job, c.Gather) {
 			m.answer(r, Answer{})
 		}
 	case *wire.Control_Publish:

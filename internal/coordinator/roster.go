@@ -31,6 +31,15 @@ func (m *Machine) connected(j *job) (n int) {
 	return n
 }
 
+// certain holds r back while it is unknown whether the job's run is over: it has trainers, and none is connected.
+func (m *Machine) certain(r *request, j *job) bool {
+	if trainers := j.trainers(); len(trainers) > 0 && m.connected(j) == 0 {
+		r.wait("%s to come back, or to be given up", trainers[0].node)
+		return false
+	}
+	return true
+}
+
 func (m *Machine) open(r *request, s *session) {
 	if s == nil {
 		j := m.admit(r, r.GetOpen())
@@ -38,8 +47,8 @@ func (m *Machine) open(r *request, s *session) {
 			return
 		}
 		s = &session{id: r.Session, node: r.node, role: r.GetOpen().Role, job: j, answered: map[uint64]Answer{}}
-		if s.role == wire.Open_ROLE_TRAINER && m.connected(j) == 0 {
-			j.resumed, j.joined = !j.empty(), 0
+		if s.role == wire.Open_ROLE_TRAINER && len(j.trainers()) == 0 {
+			j.run, j.resumed, j.joined = s.id, !j.empty(), 0
 		}
 		m.sessions[s.id], j.sessions = s, append(j.sessions, s)
 		j.joined = max(j.joined, uint32(m.connected(j)))
@@ -76,8 +85,11 @@ func (m *Machine) admit(r *request, open *wire.Open) *job {
 			return nil
 		}
 	}
+	if !m.certain(r, j) {
+		return nil
+	}
 	stale := !j.empty() || j.failure != nil || j.step > 0
-	if open.Fresh && stale && m.connected(j) == 0 {
+	if open.Fresh && stale && len(j.trainers()) == 0 {
 		m.drop(j, protocol.Errorf(protocol.ErrFenced, "the job was started afresh"))
 		return m.newJob(j.name)
 	}
@@ -126,7 +138,8 @@ func (m *Machine) close(s *session, cause error) {
 }
 
 // gathered reports whether this run has had n trainers at once.
-func (j *job) gathered(r *request, n uint32) bool {
+func (m *Machine) gathered(r *request, j *job, n uint32) bool {
+	j.joined = max(j.joined, uint32(m.connected(j)))
 	if j.joined < n {
 		r.wait("%d of the %d trainers of job %q to join", n-j.joined, n, j.name)
 	}

@@ -884,7 +884,8 @@ type Outcome struct {
 	Blobs []string `protobuf:"bytes,7,rep,name=blobs,proto3" json:"blobs,omitempty"`
 	Waits []string `protobuf:"bytes,8,rep,name=waits,proto3" json:"waits,omitempty"`
 	// To a recoverer: the job is intact, and no session was opened.
-	Intact        bool `protobuf:"varint,9,opt,name=intact,proto3" json:"intact,omitempty"`
+	Intact        bool   `protobuf:"varint,9,opt,name=intact,proto3" json:"intact,omitempty"`
+	Run           uint64 `protobuf:"fixed64,10,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -982,6 +983,13 @@ func (x *Outcome) GetIntact() bool {
 	return false
 }
 
+func (x *Outcome) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
 var File_braid_wire_control_proto protoreflect.FileDescriptor
 
 const file_braid_wire_control_proto_rawDesc = "" +
@@ -1049,7 +1057,7 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\tvariables\x18\x01 \x03(\v2\x14.braid.wire.VariableR\tvariables\"9\n" +
 	"\aSetRate\x12\x1a\n" +
 	"\bvariable\x18\x01 \x01(\tR\bvariable\x12\x12\n" +
-	"\x04rate\x18\x02 \x01(\x01R\x04rate\"\x8d\x02\n" +
+	"\x04rate\x18\x02 \x01(\x01R\x04rate\"\x9f\x02\n" +
 	"\aOutcome\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x04R\x04step\x12\x18\n" +
 	"\aresumed\x18\x02 \x01(\bR\aresumed\x12\x1a\n" +
@@ -1061,7 +1069,9 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\x04load\x18\x06 \x03(\tR\x04load\x12\x14\n" +
 	"\x05blobs\x18\a \x03(\tR\x05blobs\x12\x14\n" +
 	"\x05waits\x18\b \x03(\tR\x05waits\x12\x16\n" +
-	"\x06intact\x18\t \x01(\bR\x06intact*\x8c\x01\n" +
+	"\x06intact\x18\t \x01(\bR\x06intact\x12\x10\n" +
+	"\x03run\x18\n" +
+	" \x01(\x06R\x03run*\x8c\x01\n" +
 	"\x05Plain\x12\x15\n" +
 	"\x11PLAIN_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPLAIN_COMMIT\x10\x01\x12\x12\n" +

@@ -666,6 +666,12 @@ func (m *Outcome) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Run != 0 {
+		i -= 8
+		binary.LittleEndian.PutUint64(dAtA[i:], uint64(m.Run))
+		i--
+		dAtA[i] = 0x51
+	}
 	if m.Intact {
 		i--
 		if m.Intact {
@@ -1074,6 +1080,9 @@ func (m *Outcome) SizeVT() (n int) {
 	}
 	if m.Intact {
 		n += 2
+	}
+	if m.Run != 0 {
+		n += 9
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2808,6 +2817,16 @@ func (m *Outcome) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Intact = bool(v != 0)
+		case 10:
+			if wireType != 1 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Run", wireType)
+			}
+			m.Run = 0
+			if (iNdEx + 8) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Run = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
+			iNdEx += 8
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

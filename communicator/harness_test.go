@@ -1,0 +1,344 @@
+package communicator_test
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/braid-ml/braid/actors"
+	"github.com/braid-ml/braid/communicator"
+	"github.com/braid-ml/braid/optim"
+	"github.com/braid-ml/braid/sparse"
+)
+
+var (
+	quiet = slog.New(slog.DiscardHandler)
+	sgd   = optim.SGD{Rate: 1}
+	bg    = context.Background()
+)
+
+// TestMain lets the test binary stand in as a shard or a trainer of its own process.
+func TestMain(m *testing.M) {
+	if role := os.Getenv("BRAID_TEST_ROLE"); role != "" {
+		if err := runChild(role); err != nil {
+			fmt.Println("error:", err)
+			os.Exit(1)
+		}
+		return
+	}
+	os.Unsetenv("BRAID_SEEDS")
+	code := m.Run()
+	// A gossip probe of a node that has just stopped takes seconds to give up.
+	err := goleak.Find()
+	for deadline := time.Now().Add(15 * time.Second); err != nil && time.Now().Before(deadline); {
+		err = goleak.Find()
+	}
+	if err != nil {
+		fmt.Println(err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// runChild prints a line once it is up, then obeys lines on standard input until that ends.
+func runChild(role string) error {
+	bind, seeds := os.Getenv("BRAID_TEST_BIND"), strings.Fields(os.Getenv("BRAID_TEST_SEEDS"))
+	insecure := os.Getenv("BRAID_TEST_INSECURE") != ""
+	if role == "shard" {
+		expect, _ := strconv.Atoi(os.Getenv("BRAID_TEST_EXPECT"))
+		s, err := actors.StartShard(bg, actors.ShardConfig{
+			Bind: bind, Seeds: seeds, Expect: expect, Restore: os.Getenv("BRAID_TEST_RESTORE"), Insecure: insecure, Logger: quiet,
+		})
+		if err != nil {
+			return err
+		}
+		fmt.Println(s.Addr())
+		_, err = io.Copy(io.Discard, os.Stdin)
+		return errors.Join(err, s.Stop(bg))
+	}
+	c, err := communicator.New(communicator.Config{Seeds: seeds, Bind: bind, Insecure: insecure, Logger: quiet})
+	if err != nil {
+		return err
+	}
+	w, err := c.Dense("w", make([]float32, 4), sgd)
+	if err = errors.Join(err, c.Start(bg)); err != nil {
+		return err
+	}
+	fmt.Println(c.Peers()[slices.IndexFunc(c.Peers(), func(p communicator.Peer) bool { return p.Role == "trainer" })].Addr)
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		n, _ := strconv.Atoi(lines.Text())
+		for range n {
+			if err := w.Push(bg, filled(4, 1)); err != nil {
+				return err
+			}
+		}
+		if err := c.Flush(bg); err != nil && !errors.Is(err, communicator.ErrUnconfirmed) {
+			return err
+		}
+		l := c.Ledger()
+		fmt.Println(l.Applied, l.Unconfirmed)
+	}
+	return c.Stop(bg)
+}
+
+type process struct {
+	t      *testing.T
+	cmd    *exec.Cmd
+	stdin  io.WriteCloser
+	stdout *bufio.Reader
+	addr   string
+}
+
+// spawn starts a child. Settings are NAME=value, without the BRAID_TEST_ prefix.
+func spawn(t *testing.T, role string, settings ...string) *process {
+	t.Helper()
+	p := launch(t, exec.Command(os.Args[0]), role, settings...)
+	if p.addr = p.line(); strings.HasPrefix(p.addr, "error") {
+		t.Fatal(p.addr)
+	}
+	return p
+}
+
+func launch(t *testing.T, cmd *exec.Cmd, role string, settings ...string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: cmd}
+	cmd.Env, cmd.Stderr = append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0"), os.Stderr
+	for _, s := range append(settings, "ROLE="+role) {
+		cmd.Env = append(cmd.Env, "BRAID_TEST_"+s)
+	}
+	p.stdin, p.stdout = must(cmd.StdinPipe()), bufio.NewReader(must(cmd.StdoutPipe()))
+	check(t, cmd.Start())
+	t.Cleanup(p.kill)
+	return p
+}
+
+func (p *process) line() string {
+	p.t.Helper()
+	line, err := p.stdout.ReadString('\n')
+	check(p.t, err)
+	return strings.TrimSpace(line)
+}
+
+// push has a child trainer push ones so many times and flush, and returns its ledger.
+func (p *process) push(n int) (applied, unconfirmed int) {
+	p.t.Helper()
+	fmt.Fprintln(p.stdin, n)
+	line := p.line()
+	if _, err := fmt.Sscan(line, &applied, &unconfirmed); err != nil {
+		p.t.Fatal(line)
+	}
+	return applied, unconfirmed
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill()
+	_ = p.cmd.Wait()
+}
+
+// freeze returns once the process has stopped.
+func (p *process) freeze() {
+	check(p.t, p.cmd.Process.Signal(syscall.SIGSTOP))
+	must(syscall.Wait4(p.cmd.Process.Pid, new(syscall.WaitStatus), syscall.WUNTRACED, nil))
+}
+
+func (p *process) thaw() { check(p.t, p.cmd.Process.Signal(syscall.SIGCONT)) }
+
+// cluster starts n shard processes, and returns them with the coordinator's first.
+func cluster(t *testing.T, n int, settings ...string) []*process {
+	t.Helper()
+	shards := []*process{spawn(t, "shard", append(settings, fmt.Sprint("EXPECT=", n))...)}
+	for len(shards) < n {
+		shards = append(shards, spawn(t, "shard", append(settings, "SEEDS="+shards[0].addr)...))
+	}
+	return shards
+}
+
+// on returns the settings of a trainer that joins through a process.
+func on(seed *process) communicator.Config { return communicator.Config{Seeds: []string{seed.addr}} }
+
+func shardHere(t *testing.T, config actors.ShardConfig) *actors.Shard {
+	t.Helper()
+	config.Logger = cmp.Or(config.Logger, quiet)
+	s, err := actors.StartShard(t.Context(), config)
+	check(t, err)
+	t.Cleanup(func() { check(t, s.Stop(bg)) })
+	return s
+}
+
+// trainer returns a communicator that is not started, and that stops with the test.
+func trainer(t *testing.T, config communicator.Config) *communicator.Communicator {
+	t.Helper()
+	if config.Logger == nil {
+		config.Logger = quiet
+	}
+	c, err := communicator.New(config)
+	check(t, err)
+	t.Cleanup(func() { _ = c.Stop(within(t, 5*time.Second)) })
+	return c
+}
+
+func started(t *testing.T, config communicator.Config) *communicator.Communicator {
+	t.Helper()
+	c := trainer(t, config)
+	check(t, c.Start(t.Context()))
+	return c
+}
+
+// everyLink runs a test on an embedded shard, and on two shard processes over each link.
+func everyLink(t *testing.T, test func(t *testing.T, config communicator.Config)) {
+	t.Run("embedded", func(t *testing.T) { test(t, communicator.Config{}) })
+	for name, transport := range map[string]string{"tcp": "tcp", "shared": ""} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("BRAID_TRANSPORT", transport)
+			test(t, on(cluster(t, 2)[1]))
+		})
+	}
+}
+
+func dense(c *communicator.Communicator, name string, n int) *communicator.Dense {
+	return must(c.Dense(name, make([]float32, n), sgd))
+}
+
+func table(c *communicator.Communicator, name string, dim int) *communicator.Table {
+	return must(c.Table(name, sparse.Config{Dim: dim, Rule: sgd}))
+}
+
+func values(t *testing.T, w *communicator.Dense) []float32 {
+	t.Helper()
+	v := make([]float32, w.Len())
+	check(t, w.Pull(t.Context(), v))
+	return v
+}
+
+func rowsOf(t *testing.T, emb *communicator.Table, ids ...uint64) []float32 {
+	t.Helper()
+	rows := make([]float32, len(ids)*emb.Dim())
+	check(t, emb.Pull(t.Context(), ids, rows))
+	return rows
+}
+
+func filled(n int, x float32) []float32 { return slices.Repeat([]float32{x}, n) }
+
+func upTo(n int) []uint64 {
+	ids := make([]uint64, n)
+	for i := range ids {
+		ids[i] = uint64(i)
+	}
+	return ids
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func check(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantAll(t *testing.T, got []float32, want float32) {
+	t.Helper()
+	if low, high := slices.Min(got), slices.Max(got); low != want || high != want {
+		t.Fatalf("values run from %v to %v, want all %v", low, high, want)
+	}
+}
+
+func wantError(t *testing.T, err, kind error, words ...string) {
+	t.Helper()
+	if !errors.Is(err, kind) {
+		t.Fatalf("got error %v, want one that is %q", err, kind)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			t.Fatalf("error %q lacks %q", err, word)
+		}
+	}
+}
+
+func wantLedger(t *testing.T, c *communicator.Communicator, want communicator.Ledger) {
+	t.Helper()
+	got := c.Ledger()
+	if got.Retried = 0; got != want {
+		t.Fatalf("ledger is %+v, want %+v", got, want)
+	}
+}
+
+func within(t *testing.T, d time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(bg, d)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("never saw that", what)
+		}
+	}
+}
+
+// later runs op in the background, and returns a way to wait for it.
+func later(op func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- op() }()
+	return result
+}
+
+// freeAddr returns a loopback address on which nothing listens. Its port is below
+// those that the system hands out, so that no other socket takes it meanwhile.
+func freeAddr(t *testing.T) string {
+	t.Helper()
+	for {
+		addr := fmt.Sprintf("127.0.0.1:%d", 20000+rand.IntN(10000))
+		if l, err := net.Listen("tcp", addr); err == nil {
+			check(t, l.Close())
+			return addr
+		}
+	}
+}
+
+// journal is a log that tests can wait on.
+type journal struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (j *journal) logger() *slog.Logger { return slog.New(slog.NewTextHandler(j, nil)) }
+
+func (j *journal) Write(p []byte) (int, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.text.Write(p)
+}
+
+func (j *journal) await(t *testing.T, words string) {
+	t.Helper()
+	eventually(t, "the log says "+words, func() bool {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		return strings.Contains(j.text.String(), words)
+	})
+}
