@@ -35,7 +35,7 @@ type post struct {
 func (p post) training() bool { return p.Work == nil && p.Error == "" }
 
 func newBoard(comm *communicator.Communicator, job communicator.JobInfo, part, parts int) *board {
-	return &board{comm: comm, job: job.Name, part: part, own: post{Run: 0, Trainer: rand.Text(), Parts: parts}}
+	return &board{comm: comm, job: job.Name, part: part, own: post{Run: job.Run, Trainer: rand.Text(), Parts: parts}}
 }
 
 // claim takes this trainer's part. It may take over from a trainer that is gone.

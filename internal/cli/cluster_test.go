@@ -68,6 +68,26 @@ func TestPartZeroWaitsForLateAndSlowParts(t *testing.T) {
 	checkLearned(t, out)
 }
 
+func TestPartWithNothingToTrainStaysForTheOthers(t *testing.T) {
+	t.Parallel()
+	_, addr := startShard(t)
+	dir := t.TempDir()
+	data := filepath.Join(dir, "text")
+	if err := os.WriteFile(data, []byte("one short line"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var parts []*process
+	for _, part := range []string{"0/3", "1/3", "2/3"} {
+		p := braid(t, "train", "word2vec", data, "--min-count", "1", "--out", dir, "--join", addr, "--part", part)
+		if parts = append(parts, p); len(parts) < 3 {
+			p.await("waiting.* trainers .* to join")
+		}
+	}
+	for _, p := range parts {
+		p.exits(0)
+	}
+}
+
 func TestFinishedJobAsksForResumeOrFresh(t *testing.T) {
 	t.Parallel()
 	_, addr := startShard(t)

@@ -89,8 +89,7 @@ func (s *screen) drawBar(part int, view *partView) {
 		view.bar, _ = s.bars.Add(barSteps+1, mpb.BarStyle().Build(), mpb.BarPriority(part),
 			mpb.PrependDecorators(decor.Name(fmt.Sprintf("trainer %d", part), decor.WCSyncSpaceR)),
 			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string {
-				p := view.latest.Load()
-				return fmt.Sprintf("%3.0f%%  loss %.4f", 100*p.Share, p.Loss)
+				return describeProgress(*view.latest.Load())
 			})))
 	}
 	if view.bar != nil { // nil if the terminal went away
@@ -100,15 +99,26 @@ func (s *screen) drawBar(part int, view *partView) {
 
 func (s *screen) printLine() {
 	var share, loss float64
+	losses := 0
 	for _, view := range s.parts {
 		p := view.latest.Load()
 		share += p.Share / float64(s.trainers)
-		loss += p.Loss / float64(len(s.parts))
+		if p.Loss != 0 {
+			loss, losses = loss+p.Loss, losses+1
+		}
 	}
 	if tenths := int(share * 10); tenths != s.tenths && time.Since(s.printed) >= time.Second {
 		s.tenths, s.printed = tenths, time.Now()
-		fmt.Fprintf(s.out, "training: %.0f%%, loss %.4f\n", math.Floor(100*share), loss)
+		fmt.Fprintln(s.out, "training:", describeProgress(launch.Progress{Share: share, Loss: loss / float64(max(losses, 1))}))
 	}
+}
+
+func describeProgress(p launch.Progress) string {
+	text := fmt.Sprintf("%.0f%%", math.Floor(100*p.Share+1e-6))
+	if p.Loss != 0 {
+		text += fmt.Sprintf(", loss %.4f", p.Loss)
+	}
+	return text
 }
 
 // close draws the bars for the last time.

@@ -119,7 +119,11 @@ func (t *trainer) train(ctx, interrupt context.Context, run models.Run) (own tal
 		cancel()
 	}()
 	own.Examples, err = t.model.Train(training, run)
-	own.Interrupted = interrupt.Err() != nil
+	if own.Interrupted = interrupt.Err() != nil; err == nil && !own.Interrupted {
+		// The others wait until all parts are in, so one that had nothing to train must stay for that too.
+		err = t.comm.Step(training)
+		own.Interrupted = err != nil && interrupt.Err() != nil
+	}
 	cancel()
 	if objection := <-watched; !errors.Is(objection, context.Canceled) && (err == nil || errors.Is(err, context.Canceled)) {
 		err = objection

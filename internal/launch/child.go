@@ -21,7 +21,7 @@ type Task struct {
 // Progress is how far a trainer is.
 type Progress struct {
 	Share float64 // from 0 to 1
-	Loss  float64 // finite
+	Loss  float64 // finite; 0 until there is one
 }
 
 // event is a line that a child sends. It has one field set.
