@@ -64,14 +64,17 @@ func (a *coordinatorActor) Receive(c actor.Context) {
 	case *enlisted:
 		a.admit(c, m)
 	case *mapped:
-		if !errors.Is(m.err, protocol.ErrShardLost) { // its peer says so too
+		if !a.node.lost(m.sent.Shard) { // or else its peer says so
 			a.send(c, a.machine.Acknowledge(m.sent, m.err))
 		}
 	case linkChanged:
 		a.send(c, a.machine.Link(m.node, m.up))
 	case nodeLost:
-		a.node.config.Log.Debug(m.cause.Error())
-		delete(a.shards, m.node)
+		if errors.Is(m.cause, protocol.ErrShardLost) {
+			delete(a.shards, m.node) // it may come back, empty
+		} else {
+			a.node.config.Log.Warn("a shard cannot be used", "cause", m.cause)
+		}
 		a.send(c, a.machine.Remove(m.node, m.cause))
 	case callerChanged:
 		a.caller(c, m)

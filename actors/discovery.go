@@ -2,7 +2,9 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/wire"
 )
 
 // seedLog remembers how joining went, to explain a wait.
@@ -61,8 +64,9 @@ func (l *seedLog) failures(seeds []string) string {
 	return strings.Join(texts, ", ")
 }
 
+// coordinators returns those that gossip shows, less any that a link has found dead sooner.
 func (n *node) coordinators() []membership.Member {
-	return n.view.Select(func(m membership.Member) bool { return m.Coordinator })
+	return n.view.Select(func(m membership.Member) bool { return m.Coordinator && !n.lost(m.Name) })
 }
 
 // obstacle says why the node has no cluster, and what to do about it.
@@ -78,6 +82,8 @@ func (n *node) obstacle(waited time.Duration) string {
 	case len(coordinators) > 1:
 		return fmt.Sprintf("the shards at %s and %s each founded a cluster; start all shards but one with --join",
 			coordinators[0].Addr, coordinators[1].Addr)
+	case len(coordinators) == 1:
+		return fmt.Sprintf("shard %s at %s has not answered for %v; can this node reach that address?", coordinators[0].Name, coordinators[0].Addr, waited)
 	case failures != "":
 		return fmt.Sprintf(`join %s for %v; is "braid shard" running there?`, failures, waited)
 	case expect > 0:
@@ -97,15 +103,28 @@ func (n *node) Coordinator(ctx context.Context) (link.Target, error) {
 	began := time.Now()
 	deadline := time.NewTimer(n.config.Timeout)
 	defer deadline.Stop()
+	var candidate link.Target
+	var missed error
+	answered := make(chan error, 1)
 	for {
 		_, changed := n.view.Members()
-		if found := n.coordinators(); len(found) == 1 {
-			return n.Shard(found[0].Endpoint()), nil
+		// Gossip may still show the coordinator of an earlier cluster, so ask before choosing.
+		if found := n.coordinators(); candidate == nil && len(found) == 1 {
+			candidate = n.Shard(found[0].Endpoint())
+			candidate.Send(&link.Call{
+				Request:  wire.Request{Op: wire.Op_OP_CONTROL, Control: &wire.Control{Session: rand.Uint64(), Command: &wire.Control_Plain{Plain: wire.Plain_PLAIN_REPORT}}},
+				Priority: link.Control, Done: func(call *link.Call) { answered <- call.Err() },
+			})
 		}
 		select {
 		case <-changed:
+		case err := <-answered:
+			if !errors.Is(err, protocol.ErrShardLost) {
+				return candidate, err
+			}
+			candidate, missed = nil, err
 		case <-deadline.C:
-			return nil, n.unreachable()
+			return nil, errors.Join(n.unreachable(), missed)
 		case <-ctx.Done():
 			return nil, protocol.Errorf(protocol.ErrUnreachable, "%w: %s", ctx.Err(), n.obstacle(time.Since(began).Round(time.Millisecond)))
 		case <-n.ctx.Done():

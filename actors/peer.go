@@ -37,6 +37,7 @@ func (callProcess) Stop(*actor.PID)                             {}
 type remote struct {
 	link.Line
 	shard   *wire.Shard
+	peer    <-chan *actor.PID
 	running sync.Mutex // held from dialling until the connection ends
 
 	watchers []*actor.PID // guarded by the node's lock
@@ -64,7 +65,7 @@ func (n *node) watch(shard *wire.Shard, watcher *actor.PID) link.Target {
 		if r == nil || r.Err() != nil && watcher != nil {
 			r = &remote{shard: shard}
 			n.remotes[shard.Name] = r
-			n.spawnLater(actor.PropsFromProducer(func() actor.Actor { return &peerActor{node: n, remote: r} }), restart)
+			r.peer = n.spawnLater(actor.PropsFromProducer(func() actor.Actor { return &peerActor{node: n, remote: r} }), restart)
 		}
 		if watcher != nil {
 			r.watchers = append(r.watchers, watcher)
@@ -72,6 +73,12 @@ func (n *node) watch(shard *wire.Shard, watcher *actor.PID) link.Target {
 		n.mu.Unlock()
 	}
 	return target{n.system.Root, actor.NewPID(shard.Name, shardID)}
+}
+
+func (n *node) lost(name string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.remotes[name] != nil && n.remotes[name].Err() != nil
 }
 
 func (n *node) resolve(pid *actor.PID) (actor.Process, bool) {
@@ -122,21 +129,22 @@ func (p *peerActor) ended(c actor.Context, m *attemptEnded) {
 	}
 	p.down += m.silent
 	n.config.Log.Debug("link down", "shard", shard.Name, "cause", m.cause)
-	var why string
+	kind, why := protocol.ErrShardLost, m.cause.Error()
 	switch {
-	case errors.Is(m.cause, link.ErrGoodbye), errors.Is(m.cause, link.ErrRefused):
-		why = m.cause.Error()
+	case errors.Is(m.cause, link.ErrGoodbye), errors.Is(m.cause, link.ErrReplaced):
+	case errors.Is(m.cause, link.ErrRefused):
+		kind = protocol.ErrUnreachable
 	case errors.Is(m.cause, syscall.ECONNREFUSED) && !n.view.Has(shard.Name):
 		// Gossip alone would mistake a pause for a death, and a refusal alone a proxy's restart.
 		why = "it has died"
 	case p.down >= n.config.Timeout:
-		why = "no answer for " + n.config.Timeout.String() + " (" + m.cause.Error() + ")"
+		why = "no answer for " + n.config.Timeout.String() + " (" + why + ")"
 	default:
 		p.tell(linkChanged{shard.Name, false})
 		p.attempt(c.Self(), min(p.down/4+time.Millisecond, 250*time.Millisecond))
 		return
 	}
-	cause := protocol.Errorf(protocol.ErrShardLost, "shard %s at %s is lost: %s", shard.Name, shard.Addr, why)
+	cause := protocol.Errorf(kind, "shard %s at %s is lost: %s", shard.Name, shard.Addr, why)
 	p.remote.Fail(cause)
 	p.tell(nodeLost{shard.Name, cause})
 	c.Stop(c.Self())

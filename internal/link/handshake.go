@@ -21,8 +21,13 @@ const (
 	handshakeWait          = 10 * time.Second
 )
 
-// ErrRefused marks a greeting that shows that dialling again is useless.
-var ErrRefused = errors.New("handshake refused")
+// These mark a greeting that shows that dialling again is useless.
+var (
+	// ErrReplaced means that another node has the shard's address.
+	ErrReplaced = errors.New("its address has another owner")
+	// ErrRefused means that the shard is there, but of another version or cluster.
+	ErrRefused = errors.New("handshake refused")
+)
 
 // Dialer opens connections for one node.
 type Dialer struct {
@@ -110,7 +115,7 @@ func agree(caller, shard *wire.Greeting) error {
 		return fmt.Errorf("%w: %s speaks protocol versions %d to %d, and %s speaks %d to %d; upgrade the older",
 			ErrRefused, caller.Node, caller.MinVersion, caller.MaxVersion, shard.Node, shard.MinVersion, shard.MaxVersion)
 	case caller.Target != shard.Node:
-		return fmt.Errorf("%w: %s has taken the address of %s", ErrRefused, shard.Node, caller.Target)
+		return fmt.Errorf("%w, %s", ErrReplaced, shard.Node)
 	case shard.Cluster != "" && caller.Cluster != shard.Cluster:
 		return fmt.Errorf("%w: %s is in cluster %s, and %s in cluster %s",
 			ErrRefused, caller.Node, caller.Cluster, shard.Node, shard.Cluster)
@@ -146,7 +151,7 @@ func readGreeting(s stream, g *wire.Greeting) error {
 		return err
 	}
 	if string(head[:len(Magic)]) != Magic {
-		return fmt.Errorf("%w: the other end is not braid", ErrRefused)
+		return fmt.Errorf("%w, which is not braid", ErrReplaced)
 	}
 	body := make([]byte, binary.LittleEndian.Uint16(head[len(Magic):]))
 	if _, err := io.ReadFull(s, body); err != nil {

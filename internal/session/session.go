@@ -136,7 +136,7 @@ func (s *Session) check(err error) error {
 	if err == nil {
 		return nil
 	}
-	fatal := []error{protocol.ErrFenced, protocol.ErrShardLost, protocol.ErrInternal}
+	fatal := []error{protocol.ErrFenced, protocol.ErrShardLost, protocol.ErrUnreachable, protocol.ErrInternal}
 	if slices.ContainsFunc(fatal, func(kind error) bool { return errors.Is(err, kind) }) {
 		s.cancel(err)
 	}
