@@ -57,6 +57,10 @@ func StartShard(ctx context.Context, config ShardConfig) (*Shard, error) {
 	if config.Expect < 0 || config.Timeout < 0 {
 		return nil, protocol.Errorf(protocol.ErrInvalid, "Expect is %d and Timeout %v; neither may be negative", config.Expect, config.Timeout)
 	}
+	// BRAID_SEEDS is often the same everywhere, on the one shard that it names too.
+	if len(seeds) == 1 && config.Expect == 0 && (seeds[0] == config.Bind || seeds[0] == config.Advertise) {
+		seeds = nil
+	}
 	settings := session.NodeConfig{
 		Network: membership.Network{Bind: config.Bind, Advertise: config.Advertise, Seeds: seeds, Insecure: config.Insecure},
 		Expect:  config.Expect, Timeout: config.Timeout, Log: config.Logger,

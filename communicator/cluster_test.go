@@ -27,7 +27,7 @@ func TestTrainerWaitsForItsShards(t *testing.T) {
 	w := dense(c, "w", 4)
 	start := later(func() error { return c.Start(t.Context()) })
 	log.await(t, seed+": connection refused")
-	spawn(t, "shard", "BIND="+seed)
+	spawn(t, "shard", "BIND="+seed, "SEEDS="+seed) // being its own only seed, it founds the cluster
 	check(t, <-start, w.PushPull(t.Context(), filled(4, 1), make([]float32, 4)))
 }
 

@@ -47,7 +47,7 @@ func TestTableAgreesWithAMap(t *testing.T) {
 			}
 			for i, id := range ids {
 				rows[2*i], rows[2*i+1] = float32(i), float32(seed)
-				if old := append(model[id], 0, 0); seed%5 == 3 {
+				if old := slices.Concat(model[id], []float32{0, 0}); seed%5 == 3 {
 					model[id] = []float32{rows[2*i], rows[2*i+1]}
 				} else {
 					model[id] = []float32{old[0] - rows[2*i], old[1] - rows[2*i+1]}

@@ -91,7 +91,7 @@ func TestPayloadsOfAnySizeArriveWhole(t *testing.T) {
 		sizes := []int{0, 1, 27, 4097, maxChunk - 1, maxChunk, maxChunk + 1, 3<<20 + 5, credit + 1, 3}
 		for i, size := range sizes {
 			body := make([]byte, size)
-			rand.Read(body)
+			_, _ = rand.Read(body)
 			send(line, done, i, int32(i%3), body)
 		}
 		for range sizes {

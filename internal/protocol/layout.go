@@ -16,8 +16,9 @@ const (
 	FuseValues = PartitionValues / 4
 	// MaxValues bounds a dense variable at 64 GiB.
 	MaxValues = 1 << 34
-	// MaxBlob bounds one published blob, and MaxBlobs all those of a job.
-	MaxBlob  = 256 << 20
+	// MaxBlob bounds one published blob.
+	MaxBlob = 256 << 20
+	// MaxBlobs bounds all those of a job.
 	MaxBlobs = 1 << 30
 	// MaxName keeps a job's name within the 512 bytes of gossip metadata.
 	MaxName = 255
