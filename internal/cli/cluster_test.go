@@ -141,6 +141,25 @@ func TestDeadPartIsReportedThoughItFinishedAnEarlierRun(t *testing.T) {
 	checkSaved(t, out, true)
 }
 
+func TestInterruptedPartCanBeStartedAgain(t *testing.T) {
+	t.Parallel()
+	_, addr := startShard(t)
+	train, _ := word2vec(t)
+	first := train("--join", addr, "--part", "0/2", "--epochs", forever)
+	second := train("--join", addr, "--part", "1/2", "--epochs", forever)
+	for _, p := range []*process{first, second} {
+		p.await("^training: ")
+	}
+	signal(t, second.cmd.Process.Pid, syscall.SIGTERM)
+	second.exits(0)
+	train("--join", addr, "--part", "1/2").exits(0)
+	signal(t, first.cmd.Process.Pid, syscall.SIGTERM)
+	first.exits(0)
+	if r := first.result(); r.MissingParts != nil {
+		t.Errorf("parts %v are missing", r.MissingParts)
+	}
+}
+
 func TestClashingPartsAreRefused(t *testing.T) {
 	t.Parallel()
 	_, addr := startShard(t)

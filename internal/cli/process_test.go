@@ -27,6 +27,8 @@ type process struct {
 	exited         chan struct{}
 }
 
+var processAttributes = syscall.SysProcAttr{Setpgid: true}
+
 type output struct {
 	mu   sync.Mutex
 	text bytes.Buffer
@@ -47,7 +49,7 @@ func (o *output) String() string {
 func braid(t *testing.T, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, cmd: exec.Command("braid", args...), exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = &p.stdout, &p.stderr, &syscall.SysProcAttr{Setpgid: true}
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = &p.stdout, &p.stderr, &processAttributes
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -68,7 +70,7 @@ func braid(t *testing.T, args ...string) *process {
 // eventually polls until the condition holds. Its limit is only there to explain a hang.
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for limit := time.Now().Add(5 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+	for limit := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(limit) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"sort"
+	"strings"
 )
 
 // Larger blocks move fewer rows for each word, but train on older values. So the workers share a
@@ -18,28 +19,28 @@ const (
 // plan is what every worker derives from the vocabulary and the flags. It is read-only.
 type plan struct {
 	Config
-	ranks      map[string]int32
-	keep       []float32 // by word: the chance that subsampling keeps it
-	share      []float32 // by word: its share of the kept words
-	noise      []float64 // by word: the chance that a negative is this word or an earlier one
-	kept       float64   // words that subsampling keeps in one epoch
-	blockWords int
-	inFlight   float32 // blocks, over all workers, that are pulled and not yet pushed
+	ranks       map[string]int32
+	keep        []float32 // by word: the chance that subsampling keeps it
+	share       []float32 // by word: its share of the kept words
+	noise       []float64 // by word: the chance that a negative is this word or an earlier one
+	total, kept float64   // words in one epoch, before and after subsampling
+	blockWords  int
+	inFlight    float32 // blocks, over all workers, that are pulled and not yet pushed
 }
 
 func newPlan(cfg Config, v *vocabulary, workers, epochs int) *plan {
 	p := &plan{Config: cfg, ranks: make(map[string]int32, len(v.Words)), inFlight: float32(2 * workers)}
-	var total, noise float64
+	var noise float64
 	for _, n := range v.Counts {
-		total += float64(n)
+		p.total += float64(n)
 	}
 	for i, word := range v.Words {
 		n, keep := float64(v.Counts[i]), 1.0
-		if ratio := cfg.Sample * total / n; ratio > 0 {
+		if ratio := cfg.Sample * p.total / n; ratio > 0 {
 			keep = min(1, math.Sqrt(ratio)+ratio)
 		}
 		noise += math.Pow(n, 0.75)
-		p.ranks[word] = int32(i)
+		p.ranks[strings.Clone(word)] = int32(i) // so that frequent words lie together in memory
 		p.keep = append(p.keep, float32(keep))
 		p.noise = append(p.noise, noise)
 		p.kept += keep * n

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
 
@@ -23,6 +24,9 @@ type piece struct {
 // train runs one reader and run.Threads workers.
 func (m *Model) train(ctx context.Context, run models.Run, text *corpus) (int64, error) {
 	p := newPlan(m.cfg, m.vocab, run.Parts*run.Threads, run.Epochs)
+	if share := p.kept / p.total; share < 0.15 {
+		run.Log.Warn(fmt.Sprintf("--sample %v keeps only %.0f%% of the words; with so few different ones, --sample 0 learns more", m.cfg.Sample, 100*share))
+	}
 	pieces := make(chan piece, run.Threads)
 	var words atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)

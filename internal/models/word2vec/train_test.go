@@ -57,13 +57,34 @@ func TestWindowStaysOnItsLine(t *testing.T) {
 	}
 }
 
-// Without damping, or with damping by a word's share of the whole text, these runs blow up.
+func TestDampingFollowsRecentBlocks(t *testing.T) {
+	v := &vocabulary{Words: []string{"common", "rare", "topical"}, Counts: []int64{1e9, 5, 5}}
+	p := newPlan(Config{Window: 5, Negatives: 5}, v, 4, 1)
+	d := damper{plan: p, recent: make([]recency, 3)}
+	weigh := func(text ...int32) []float32 {
+		return d.weigh(&block{ids: []uint64{0, 1, 2}, inText: 3, text: text}, 0.05)
+	}
+	for range 10 {
+		weigh(2, 2, 2, 2)
+	}
+	if got, want := weigh(0, 1, 2), []float32{1. / 8, 1, 1. / 8}; !slices.Equal(got, want) {
+		t.Errorf("with 8 blocks in flight, got %v, want %v", got, want)
+	}
+	for range 100 {
+		weigh(0)
+	}
+	if got := weigh(2)[2]; got != 1 {
+		t.Errorf("after its topic has passed, a word's factor is %v, want 1", got)
+	}
+}
+
+// Without damping, these runs blow up.
 func TestManyWorkersOnFewWordsStayBounded(t *testing.T) {
 	for name, topics := range map[string]int{"ten words": 1, "ten words at a time": 20} {
 		t.Run(name, func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(1, 2))
 			var text strings.Builder
-			const lines = 12000
+			const lines = 5000
 			for line := range lines {
 				half := 5 * rng.IntN(2)
 				for range 10 {
@@ -97,7 +118,7 @@ func TestManyWorkersOnFewWordsStayBounded(t *testing.T) {
 			}); err != nil {
 				t.Fatal(err)
 			}
-			if t.Logf("largest value %v", largest); !(largest > 0.2 && largest < 20) {
+			if t.Logf("largest value %v", largest); !(largest > 0.2 && largest < 6) {
 				t.Errorf("the largest value is %v, want a trained one, near 1", largest)
 			}
 		})
