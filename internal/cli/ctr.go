@@ -31,7 +31,7 @@ are categories, and numbers need no scaling. Give every trainer the same DATA: e
 	flags.StringSliceVar(&cfg.Categorical, "categorical", nil, "`COLUMNS` whose numbers are ids, separated by commas, or all")
 	flags.IntVar(&cfg.Dim, "dim", 8, "factors of each feature, with --model fm")
 	flags.Float64Var(&cfg.Rate, "rate", 0, "learning rate (default 1.5/√F, for F features in an example)")
-	l2 := flags.Float64("l2", 0, "penalty on the squared weights; liblinear's 1/C (default F/6.25)")
+	l2 := flags.Float64("l2", 0, "penalty on the squared weights; liblinear's 1/C (default F/6.25, at least 1)")
 	addReadingFlags(cmd, &cfg.Source)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		switch {

@@ -157,9 +157,10 @@ func countPairs(text []byte) (words, pairs int) {
 // numbers, by the file's, or by what is usual with its separator.
 func (h *head) decimals(n int, stated string) []decimals {
 	marks := make([]decimals, n)
-	if stated == "comma" {
+	switch stated {
+	case "comma":
 		return slices.Repeat([]decimals{decimalComma}, n)
-	} else if stated == "point" {
+	case "point":
 		return marks
 	}
 	votes := make([]decimalVotes, n)

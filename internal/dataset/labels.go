@@ -28,6 +28,7 @@ func meansNo(key string) bool { return key == "0" || key == "-1" }
 // labels sorts the spellings of labels into two classes.
 type labels struct {
 	names  []string // each class as it was first spelled
+	lines  []int    // and where, in a survey
 	column string   // for messages; "" in LIBSVM
 	fixed  bool     // the classes come from a schema
 	seen   map[string]int
@@ -58,13 +59,14 @@ func (l *labels) class(text []byte, at place) (int, error) {
 	case l.fixed:
 		return 0, invalid("%v has the label %s, but training had %s and %s; correct the line", at, show(text), show(l.names[1]), show(l.names[0]))
 	case len(l.names) == 2:
-		remedy := "correct the line"
+		remedy := "correct or remove the odd line"
 		if l.column != "" {
 			remedy += ", or choose another column than " + show(l.column) + " with --label"
 		}
-		return 0, invalid("%v brings a third label, %s, after %s and %s, and there must be two; %s", at, show(text), show(l.names[0]), show(l.names[1]), remedy)
+		return 0, invalid("%v brings a third label, %s, after %s (line %d) and %s (line %d), and there must be two; %s",
+			at, show(text), show(l.names[0]), l.lines[0], show(l.names[1]), l.lines[1], remedy)
 	default:
-		class, l.names = len(l.names), append(l.names, string(text))
+		class, l.names, l.lines = len(l.names), append(l.names, string(text)), append(l.lines, at.line)
 	}
 	if len(l.seen) < 64 {
 		l.seen[string(text)] = class

@@ -132,6 +132,9 @@ func (l *layout) check(cells [][]byte, at place, hasLabel bool) (bool, error) {
 		if len(cells) == 1 && cells[0][0] == '#' {
 			return false, nil
 		}
+		if len(cells) == 1 {
+			return false, invalid("%v, %s, is not a row of %d fields; remove or correct it", at, show(cells[0]), l.width)
+		}
 		others := "the other rows have"
 		if l.header != nil {
 			others = "the header has"

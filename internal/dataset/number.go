@@ -135,6 +135,9 @@ func undecorated(text string) string {
 	if len(text) > 2 && text[0] == '(' && text[len(text)-1] == ')' { // an accountant's minus
 		return "-" + strings.TrimSpace(text[1:len(text)-1])
 	}
+	if digits, ok := strings.CutSuffix(text, "-"); ok && digits != "" && digits[0]-'0' <= 9 { // as SAP writes it
+		return "-" + digits
+	}
 	return text
 }
 

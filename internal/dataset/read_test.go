@@ -81,11 +81,19 @@ func TestSurveyEndsWithItsContext(t *testing.T) {
 	}
 }
 
+func TestCodesKeepTheirCase(t *testing.T) {
+	for _, pair := range [][2]string{{"x7Kp", "x7kp"}, {"a", "A"}, {"007", "7"}, {"v1.0", "v1"}} {
+		if categoryID(1, []byte(pair[0])) == categoryID(1, []byte(pair[1])) {
+			t.Errorf("%q are one category", pair)
+		}
+	}
+}
+
 // Saved models hold these hashes.
 func TestIDsAreFixed(t *testing.T) {
 	_, got := mustLoad(t, write(t, "a.csv", "won,team,fee\n1,Bern,\n0,12.0,3\n"), Options{Categorical: []string{"team"}})
 	_, unnamed := mustLoad(t, write(t, "a.csv", "1,Bern\n0,12\n"), Options{Categorical: []string{"2"}})
-	if want := "[{true [4558766864447988538 11547741519889938244] []} {false [9927780105597991600] [{17295015254402871007 3}]}] [{true [13766873688202250285] []} {false [10761947648067055016] []}]"; fmt.Sprint(got, unnamed) != want {
+	if want := "[{true [11475056745190315132 11547741519889938244] []} {false [9927780105597991600] [{17295015254402871007 3}]}] [{true [14091819834612090100] []} {false [10761947648067055016] []}]"; fmt.Sprint(got, unnamed) != want {
 		t.Errorf("got %v %v, want %s", got, unnamed, want)
 	}
 }

@@ -68,6 +68,7 @@ func TestSpelledNumbers(t *testing.T) {
 		{"1\u202f234,5", unsettled, 1234.5, isNumber},
 		{"1,25E+03", decimalComma, 1250, isNumber},
 		{"($5.00)", decimalPoint, -5, isNumber},
+		{"5,5-", decimalComma, -5.5, isNumber},
 		{"−7 %", decimalPoint, -7, isNumber},
 		{"-Inf", decimalPoint, math.Inf(-1), isNumber},
 		{"None", decimalPoint, 0, isMissing},
@@ -105,7 +106,8 @@ func BenchmarkRows(b *testing.B) {
 		for b.Loop() {
 			r := csv.NewReader(strings.NewReader(text))
 			r.ReuseRecord = true
-			for _, err := r.Read(); err == nil; _, err = r.Read() {
+			for err := error(nil); err == nil; {
+				_, err = r.Read()
 			}
 		}
 	})

@@ -25,6 +25,7 @@ func TestSameExamples(t *testing.T) {
 		"comments":            "# a note\n" + with("0,Bern", "# another\n0,Bern"),
 		"joined files":        with("0,Bern", "\ufeffwon,team,fee\n0,Bern"),
 		"decomposed accent":   strings.Replace(clean, "ä", "a\u0308", 1),
+		"letter case":         strings.Replace(with("Bern", "Ｂern."), "Gävle", "GÄVLE", 1),
 		"grouped digits":      with("1250.5", `"$1,250.50"`, ",3", ",\u00a0３"),
 		"European numbers":    with(",", ";", "1250.5", "1.250,5 €", "0.25", "0,25"),
 		"spelled gaps":        with(",\n", ",#DIV/0!\n", ",,", ",NULL,"),

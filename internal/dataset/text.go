@@ -28,22 +28,50 @@ func missing(cell []byte) bool {
 	return false
 }
 
+// The classes of bytes that decide how a category is spelled.
+const (
+	digitByte = 1 << iota
+	upperByte
+	wideByte
+)
+
+var byteClasses = func() (classes [256]uint8) {
+	for b := range classes {
+		switch {
+		case b >= '0' && b <= '9':
+			classes[b] = digitByte
+		case b >= 'A' && b <= 'Z':
+			classes[b] = upperByte
+		case b >= utf8.RuneSelf:
+			classes[b] = wideByte
+		}
+	}
+	return classes
+}()
+
 // categoryID hashes a cell under its column's id. Saved models depend on it, so it cannot change.
-// Letter case counts, as it does in many ids.
+// Words are equal in any letter case, as a spreadsheet turns True into TRUE; codes, which hold a
+// digit or are one letter, are not.
 func categoryID(column uint64, cell []byte) uint64 {
-	var bits byte
+	if missing(cell) {
+		return xxh3.HashSeed(nil, column)
+	}
+	var classes uint8
 	for _, b := range cell {
-		bits |= b
+		classes |= byteClasses[b]
+	}
+	if classes&wideByte != 0 {
+		cell = norm.NFKC.Bytes(cell)
 	}
 	switch {
-	case bits >= utf8.RuneSelf:
-		cell = norm.NFC.Bytes(cell)
-	case missing(cell):
-		cell = nil
-	default:
+	case classes&digitByte != 0:
 		// pandas writes the integers of a column with gaps as 12.0.
 		if whole, ok := bytes.CutSuffix(cell, []byte(".0")); ok && allDigits(bytes.TrimPrefix(whole, []byte("-"))) {
 			cell = whole
+		}
+	case len(cell) > 1:
+		if cell = bytes.TrimSuffix(cell, []byte(".")); classes != 0 {
+			cell = bytes.ToLower(cell)
 		}
 	}
 	return xxh3.HashSeed(cell, column)

@@ -25,14 +25,14 @@ const (
 func (s *spec) defaultRate() float64 { return 1.5 / math.Sqrt(s.Size) }
 
 func (s *spec) weightsConfig(c Config, epochs, workers int) sparse.Config {
-	l2 := s.Size / (priorLogit * priorLogit)
+	l2 := max(s.Size/(priorLogit*priorLogit), 1) // among few features, one weight is still about 1 at most
 	if c.L2 != nil {
 		l2 = *c.L2
 	}
 	return sparse.Config{Dim: 1, Rule: optim.FTRL{
 		Rate: cmp.Or(c.Rate, s.defaultRate()),
-		// All workers take their first steps at once, blind to each other's.
-		Beta: max(1, float64(workers)/4),
+		// A crowd of workers, each blind to the others, overshoots even with batches of one.
+		Beta: max(1, float64(workers)/16),
 		// FTRL weighs its penalty against the gradients of all epochs.
 		L2: l2 * float64(epochs) * (1 - fadeShare/2),
 	}}

@@ -93,8 +93,9 @@ func (c *encoder) encode(e *dataset.Example) example {
 		}
 	}
 	words[0] = header(e.Positive, len(words)-1, len(pairs)/2)
-	c.words, c.pairs = append(words, pairs...), pairs
-	return c.words
+	words = append(words, pairs...)
+	c.words, c.pairs = words, pairs
+	return words
 }
 
 // squash leaves usual values alone, and keeps an outlier from swamping its example.

@@ -24,7 +24,10 @@ import (
 	"github.com/braid-ml/braid/internal/protocol"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// A gossip probe that is under way at Shutdown runs on to its own timeout.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 const testEpochs = 3
 

@@ -61,7 +61,10 @@ func TestPilesAreFairAndBounded(t *testing.T) {
 	if err := s.finish(); err != nil {
 		t.Fatal(err)
 	}
-	for p := range s.epoch() {
+	for p, err := range s.epoch() {
+		if err != nil {
+			t.Fatal(err)
+		}
 		positives := 0
 		for i := range p.starts {
 			positives += int(p.example(i)[0] & 1)
