@@ -25,7 +25,6 @@ type host struct {
 	restored    atomic.Bool               // whether the node's checkpoint has been offered
 	inbound     inbound
 
-	// Sending under the read lock means that no call follows a partition's poison pill, to be dropped unanswered.
 	routes     sync.RWMutex
 	partitions map[uint64]*partitionActor
 
@@ -63,14 +62,24 @@ func (h *host) Send(call *link.Call) {
 		}
 	default:
 		h.routes.RLock()
-		defer h.routes.RUnlock()
-		if p := h.partitions[call.Request.Partition]; p != nil {
-			root.Send(p.pid, call)
+		p := h.partitions[call.Request.Partition]
+		if p != nil {
+			p.holders.Add(1)
+		}
+		h.routes.RUnlock()
+		if p == nil {
+			call.Finish(protocol.Errorf(protocol.ErrFenced, "%s no longer holds the variable", h.node.name))
 			return
 		}
-		call.Finish(protocol.Errorf(protocol.ErrFenced, "%s no longer holds the variable", h.node.name))
+		root.Send(p.pid, call)
+		p.release(root)
 	}
 }
+
+// Flush does nothing, since Send holds nothing back.
+func (*host) Flush() {}
+
+func (*host) NewBuffer(n int) *link.Buffer { return link.NewBuffer(n) }
 
 func (h *host) tellCoordinator(message any) bool {
 	pid := h.coordinator.Load()
@@ -195,7 +204,7 @@ func (h *host) retain(c actor.Context, name string, keep map[uint64]*partition.S
 			h.routes.Lock()
 			delete(h.partitions, id)
 			h.routes.Unlock()
-			c.Poison(p.pid)
+			p.release(h.node.system.Root)
 		}
 	}
 }

@@ -15,14 +15,22 @@ type partitionActor struct {
 	state *partition.Partition
 	// broken is set by the supervisor. An update may be half applied, so the state is never served again.
 	broken atomic.Pointer[error]
+	// holders counts the host's route and the calls being sent. The last one out stops
+	// the actor, since mail that followed its poison pill would be dropped unanswered.
+	holders atomic.Int32
 }
 
 func spawnPartition(c actor.Context, state *partition.Partition) *partitionActor {
 	p := &partitionActor{state: state}
-	// It runs on the goroutine that read the payload, while that is in the core's cache.
-	inline := actor.WithDispatcher(actor.NewSynchronizedDispatcher(300))
-	p.pid = c.Spawn(actor.PropsFromProducer(func() actor.Actor { return p }, inline))
+	p.holders.Store(1)
+	p.pid = c.Spawn(actor.PropsFromProducer(func() actor.Actor { return p }, inline(1)))
 	return p
+}
+
+func (p *partitionActor) release(root *actor.RootContext) {
+	if p.holders.Add(-1) == 0 {
+		root.Poison(p.pid)
+	}
 }
 
 func (p *partitionActor) Receive(c actor.Context) {

@@ -19,8 +19,9 @@ const shardID = "shard"
 
 // target sends calls to a PID, so that a shard in this process and one elsewhere look alike.
 type target struct {
-	root *actor.RootContext
-	pid  *actor.PID
+	link.Target // what stands behind the PID
+	root        *actor.RootContext
+	pid         *actor.PID
 }
 
 func (t target) Send(call *link.Call) { t.root.Send(t.pid, call) }
@@ -59,20 +60,22 @@ func (n *node) Shard(shard *wire.Shard) link.Target { return n.watch(shard, nil)
 
 // watch is Shard, and has the news of the link sent to watcher, unless that is nil.
 func (n *node) watch(shard *wire.Shard, watcher *actor.PID) link.Target {
-	if shard.Name != n.name {
-		n.mu.Lock()
-		r := n.remotes[shard.Name]
-		if r == nil || r.Err() != nil && watcher != nil {
-			r = &remote{shard: shard}
-			n.remotes[shard.Name] = r
-			r.peer = n.spawnLater(actor.PropsFromProducer(func() actor.Actor { return &peerActor{node: n, remote: r} }), restart)
-		}
-		if watcher != nil {
-			r.watchers = append(r.watchers, watcher)
-		}
-		n.mu.Unlock()
+	pid := actor.NewPID(shard.Name, shardID)
+	if shard.Name == n.name {
+		return target{n.host, n.system.Root, pid}
 	}
-	return target{n.system.Root, actor.NewPID(shard.Name, shardID)}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	r := n.remotes[shard.Name]
+	if r == nil || r.Err() != nil && watcher != nil {
+		r = &remote{shard: shard}
+		n.remotes[shard.Name] = r
+		r.peer = n.spawnLater(actor.PropsFromProducer(func() actor.Actor { return &peerActor{node: n, remote: r} }), restart)
+	}
+	if watcher != nil {
+		r.watchers = append(r.watchers, watcher)
+	}
+	return target{r, n.system.Root, pid}
 }
 
 func (n *node) lost(name string) bool {

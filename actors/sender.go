@@ -26,6 +26,7 @@ type senderActor struct {
 	sequences  []uint64
 	next       int // the first route that this flight has not visited
 	unanswered int
+	cork       link.Cork
 
 	applied, refused int // payloads of this flight
 	refusal          error
@@ -38,7 +39,7 @@ func (n *node) StartSender(b *merge.Batch, fail func(error)) (stop func()) {
 	for i := range s.calls {
 		s.calls[i] = link.Call{Priority: b.Priority, Tag: i, From: n.name, Done: answered}
 	}
-	pid = n.spawn(actor.PropsFromProducer(func() actor.Actor { return s }), stopAnd(fail))
+	pid = n.spawn(actor.PropsFromProducer(func() actor.Actor { return s }, inline(2*window)), stopAnd(fail))
 	b.Wake = func() { n.system.Root.Send(pid, wake{}) }
 	return func() { n.system.Root.Stop(pid) }
 }
@@ -59,19 +60,14 @@ func (s *senderActor) Receive(c actor.Context) {
 	}
 }
 
-// advance fills the window, and goes on to the next flight when this one is over.
+// advance fills the window, and settles the flight when it is over.
 func (s *senderActor) advance() {
-	for {
-		for ; s.next < len(s.calls) && s.unanswered < window; s.next++ {
-			s.send(s.next)
-		}
-		if s.unanswered > 0 {
-			return
-		}
+	for ; s.next < len(s.calls) && s.unanswered < window; s.next++ {
+		s.send(s.next)
+	}
+	s.cork.Flush()
+	if s.unanswered == 0 {
 		s.settle()
-		if !s.batch.Freeze() {
-			return
-		}
 	}
 }
 
@@ -88,7 +84,7 @@ func (s *senderActor) send(i int) {
 		r.Session, r.Stream, r.Sequence = s.batch.Session, s.batch.Stream, s.sequences[i]
 	}
 	s.unanswered++
-	route.Shard.Send(call)
+	s.cork.Send(route.Shard, call)
 }
 
 // take handles an answer. It returns an error only if the flight cannot be settled.
@@ -123,5 +119,7 @@ func (s *senderActor) settle() {
 		s.node.config.Log.Warn("a shard refused a push", "cause", refusal)
 	}
 	s.next, s.applied, s.refused, s.refusal = 0, 0, 0, nil
-	s.batch.Settle(refusal)
+	if more := s.batch.Settle(refusal); more {
+		go s.batch.Wake() // this may be a caller's goroutine, which owes the next flight nothing
+	}
 }

@@ -104,13 +104,13 @@ func TestEndlessRestartsFailTheNode(t *testing.T) {
 	wantPanic(t, context.Cause(r.trainer.ctx), r.trainer.name)
 }
 
-type explosive struct{}
+type explosive struct{ link.Line }
 
-func (explosive) Send(*link.Call) { panic("boom") }
+func (*explosive) Send(*link.Call) { panic("boom") }
 
 func TestSenderStopsAndItsPushesAreUnconfirmed(t *testing.T) {
 	r := newRig(t)
-	r.w.Batch.Routes = []merge.Route{{Shard: explosive{}}}
+	r.w.Batch.Routes = []merge.Route{{Shard: new(explosive)}}
 	_, err := r.pushPull(t)
 	wantPanic(t, err, "boom")
 	if got := r.ledger.Counts(); got != (protocol.Counts{Accepted: 1, Unconfirmed: 1}) {

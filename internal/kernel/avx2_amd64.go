@@ -17,6 +17,9 @@ func Prefetch(addrs []unsafe.Pointer) { prefetch(unsafe.SliceData(addrs), len(ad
 func prefetch(addrs *unsafe.Pointer, n int)
 
 //go:noescape
+func streamAVX2(dst, x *float32, lines int)
+
+//go:noescape
 func addAVX2(dst, x *float32, n int)
 
 //go:noescape

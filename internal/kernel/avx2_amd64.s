@@ -453,6 +453,26 @@ by1:
 done1:
 	RET
 
+// func streamAVX2(dst *float32, x *float32, lines int)
+// Requires: AVX, MMX+
+TEXT ·streamAVX2(SB), $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ lines+16(FP), DX
+
+line:
+	VMOVUPS  (CX), Y0
+	VMOVNTPS Y0, (AX)
+	VMOVUPS  32(CX), Y0
+	VMOVNTPS Y0, 32(AX)
+	ADDQ     $0x40, CX
+	ADDQ     $0x40, AX
+	DECQ     DX
+	JNZ      line
+	SFENCE
+	VZEROUPPER
+	RET
+
 // func sgdAVX2(w *float32, grad *float32, n int, rate float32, decay float32)
 // Requires: AVX
 TEXT ·sgdAVX2(SB), $0-32

@@ -11,6 +11,7 @@ const useAVX2 = false
 
 // Never called: these let the branches behind useAVX2 compile.
 var (
+	streamAVX2       func(dst, x *float32, lines int)
 	addAVX2          func(dst, x *float32, n int)
 	axpyAVX2         func(dst, x *float32, n int, a float32)
 	scaleAVX2        func(dst, x *float32, n int, a float32)

@@ -12,6 +12,9 @@ type Buffer struct {
 	B    []byte
 	refs atomic.Int32
 	pool *sync.Pool
+
+	arena *arena // nil unless B is one of its slots
+	slot  int
 }
 
 // Pool i holds buffers of 2^i bytes.
@@ -45,9 +48,14 @@ func (b *Buffer) Bytes() []byte {
 
 // Release gives up the caller's hold.
 func (b *Buffer) Release() {
-	if b != nil && b.pool != nil && b.refs.Add(-1) == 0 {
-		b.pool.Put(b)
+	if b == nil || b.pool == nil || b.refs.Add(-1) != 0 {
+		return
 	}
+	if b.arena != nil {
+		b.arena.holders[b.slot].Add(-1)
+		b.B, b.arena = nil, nil
+	}
+	b.pool.Put(b)
 }
 
 func (b *Buffer) retain() {

@@ -13,6 +13,10 @@ const Control = math.MaxInt32
 // Target takes calls without blocking, and finishes each exactly once.
 type Target interface {
 	Send(*Call)
+	// Flush sends the calls that a Cork held back.
+	Flush()
+	// NewBuffer makes a body in the memory from which it reaches the shard soonest. It must be released.
+	NewBuffer(n int) *Buffer
 }
 
 // Call is a request and, later, its answer. From Send until Done runs, it belongs
@@ -37,9 +41,17 @@ type Call struct {
 	Done func(*Call)
 
 	id      uint64
+	arena   *arena // of an inbound call's connection
+	corked  bool
 	started bool // whether the header has left on the current connection
 	offset  int  // how much of the payload has
 	held    int  // what an inbound call counts against its connection
+}
+
+// NewAnswer is Target.NewBuffer for the way back.
+func (c *Call) NewAnswer(n int) []byte {
+	c.Answer = c.arena.newBuffer(n)
+	return c.Answer.B
 }
 
 // Finish hands the call back to its caller, as failed if err is not nil.

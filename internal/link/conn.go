@@ -27,10 +27,12 @@ var ErrGoodbye = errors.New("it has stopped")
 // stream is a reliable byte stream. Close interrupts the other methods.
 type stream interface {
 	io.ReadCloser
-	// writeAll may consume the list, but not the bytes.
-	writeAll(*net.Buffers) error
-	// free runs once, after Close, when nothing else uses the stream.
-	free()
+	// Buffered returns how much can be read without waiting, at least.
+	Buffered() int
+	// write consumes the list as far as it can without waiting or, with wait, whole.
+	write(parts *net.Buffers, wait bool) error
+	// shared returns the memory that both ends see, or nil.
+	shared() *arena
 }
 
 // Conn is one connection between a caller and a shard.
@@ -39,12 +41,12 @@ type Conn struct {
 	Node string
 
 	stream stream
+	arena  *arena // nil over TCP
 	beat   time.Duration
 	serve  func(*Call) // nil on the calling side
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	wake   chan struct{}
-	heard  atomic.Bool  // whether a frame came since the last beat
+	heard  atomic.Bool  // whether anything came since the last beat
 	silent atomic.Int32 // beats since one did
 	worked atomic.Bool  // whether an answer or a beat ever came
 	held   atomic.Int64 // bytes of inbound calls not yet answered in full
@@ -54,10 +56,16 @@ type Conn struct {
 	sent   map[uint64]*Call // calls written in full and not yet answered
 	credit int
 	signal frameKind // a beat or a goodbye that is due
+	corked bool      // whether the reader will flush before it next waits
+
+	// Whoever sets writing owns the burst, and may pass it to the writer through backlog.
+	writing bool
+	burst   burst
+	backlog chan struct{}
 }
 
 func newConn(s stream, node string, beat time.Duration, credit int) *Conn {
-	c := &Conn{Node: node, stream: s, beat: beat, credit: credit, wake: make(chan struct{}, 1), sent: map[uint64]*Call{}}
+	c := &Conn{Node: node, stream: s, arena: s.shared(), beat: beat, credit: credit, backlog: make(chan struct{}, 1), sent: map[uint64]*Call{}}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	return c
 }
@@ -74,10 +82,10 @@ func (c *Conn) Run(ctx context.Context) error {
 			c.cancel(io.ErrClosedPipe)
 		}
 	})
+	c.flush()
 	c.pulse(ctx)
 	c.stream.Close()
 	wg.Wait()
-	c.stream.free()
 	return context.Cause(c.ctx)
 }
 
@@ -126,21 +134,15 @@ func (c *Conn) raise(signal frameKind) {
 	c.mu.Lock()
 	c.signal = signal
 	c.mu.Unlock()
-	c.rouse()
+	c.flush()
 }
 
 // enqueue queues a call on the calling side, and its answer on the shard's.
-func (c *Conn) enqueue(call *Call) {
+// It reports whether the reader is about to flush.
+func (c *Conn) enqueue(call *Call) (corked bool) {
 	call.started, call.offset = false, 0
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	heap.Push(&c.outbox, call)
-	c.mu.Unlock()
-	c.rouse()
-}
-
-func (c *Conn) rouse() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	return c.corked
 }

@@ -19,6 +19,7 @@ type frameKind uint32
 
 const (
 	frameStart   frameKind = iota + 1 // a header and the first chunk of the payload
+	frameLent                         // a header; the payload is in the arena, and chunk is its slot
 	frameMore                         // the next chunk
 	frameBeat                         // the sender is alive
 	frameGoodbye                      // the sender is stopping
@@ -41,6 +42,15 @@ func (f frame) append(b []byte) []byte {
 	return b
 }
 
+// padding follows the header, so that a large chunk starts on a cache line. Some
+// processors copy 20 times slower between addresses that are under 32 bytes out of step.
+func (f frame) padding() int {
+	if f.chunk < smallBytes {
+		return 0
+	}
+	return -(prefixSize + f.header) & 63
+}
+
 // parseFrame checks every size, so that nothing is allocated on a peer's word alone.
 func parseFrame(b *[prefixSize]byte) (frame, error) {
 	le := binary.LittleEndian
@@ -52,7 +62,11 @@ func parseFrame(b *[prefixSize]byte) (frame, error) {
 		payload:  int(le.Uint32(b[20:])),
 		chunk:    int(le.Uint32(b[24:])),
 	}
-	if f.kind < frameStart || f.kind > frameGoodbye || f.header > maxHeader || f.payload > maxPayload || f.chunk > min(f.payload, maxChunk) {
+	fits := f.payload <= maxPayload && f.chunk <= min(f.payload, maxChunk)
+	if f.kind == frameLent {
+		fits = f.payload <= slotSize && f.chunk < arenaSlots
+	}
+	if f.kind < frameStart || f.kind > frameGoodbye || f.header > maxHeader || !fits {
 		return f, fmt.Errorf("malformed frame %+v", f)
 	}
 	return f, nil

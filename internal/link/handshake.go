@@ -132,7 +132,6 @@ func guarded(ctx context.Context, s stream, exchange func() error) error {
 	}
 	if err != nil {
 		s.Close()
-		s.free()
 	}
 	return err
 }
@@ -142,7 +141,7 @@ func writeGreeting(s stream, g *wire.Greeting) error {
 	if err != nil {
 		return err
 	}
-	return s.writeAll(&net.Buffers{binary.LittleEndian.AppendUint16([]byte(Magic), uint16(len(body))), body})
+	return s.write(&net.Buffers{binary.LittleEndian.AppendUint16([]byte(Magic), uint16(len(body))), body}, true)
 }
 
 func readGreeting(s stream, g *wire.Greeting) error {

@@ -18,20 +18,43 @@ type Line struct {
 // Send implements Target.
 func (l *Line) Send(call *Call) {
 	l.mu.Lock()
-	err := l.err
+	err, conn, corked := l.err, l.conn, call.corked
 	l.lastID++
 	call.id = l.lastID
 	switch {
 	case err != nil:
-	case l.conn != nil:
-		l.conn.enqueue(call)
+	case conn != nil:
+		conn.enqueue(call)
 	default:
 		l.parked = append(l.parked, call)
 	}
 	l.mu.Unlock()
 	if err != nil {
 		call.Finish(err)
+	} else if conn != nil && !corked {
+		conn.flush()
 	}
+}
+
+// Flush implements Target.
+func (l *Line) Flush() {
+	if conn := l.current(); conn != nil {
+		conn.flush()
+	}
+}
+
+// NewBuffer implements Target.
+func (l *Line) NewBuffer(n int) *Buffer {
+	if conn := l.current(); conn != nil {
+		return conn.arena.newBuffer(n)
+	}
+	return NewBuffer(n)
+}
+
+func (l *Line) current() *Conn {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.conn
 }
 
 // Run carries calls over c until it ends, as Conn.Run does. Those left unanswered
@@ -51,13 +74,17 @@ func (l *Line) Run(ctx context.Context, c *Conn) error {
 	cause := c.Run(ctx)
 
 	l.mu.Lock()
+	c.mu.Lock() // a flush may still be finding out that the connection has ended
 	l.conn, l.parked = nil, c.outbox
 	for _, call := range c.sent {
 		call.Resent++
 		call.Reply.Reset() // an answer may have arrived in part
+		call.Answer.Release()
 		call.Answer = nil
 		l.parked = append(l.parked, call)
 	}
+	c.outbox, c.sent = nil, nil
+	c.mu.Unlock()
 	l.mu.Unlock()
 	l.failParked()
 	return cause

@@ -3,7 +3,7 @@ package link
 import (
 	"errors"
 	"fmt"
-	"io"
+	"runtime"
 	"slices"
 	"sync"
 )
@@ -20,6 +20,7 @@ type reader struct {
 	scratch []byte
 	partial map[uint64]*arrival // payloads with chunks to come
 	answer  func(*Call)
+	holding bool
 }
 
 type arrival struct {
@@ -30,20 +31,23 @@ type arrival struct {
 func (c *Conn) read() error {
 	r := &reader{Conn: c, partial: map[uint64]*arrival{}, answer: c.answer}
 	for {
-		if _, err := io.ReadFull(c.stream, r.prefix[:]); err != nil {
+		if err := r.fill(r.prefix[:]); err != nil {
 			return err
 		}
 		f, err := parseFrame(&r.prefix)
 		if err != nil {
 			return err
 		}
-		c.heard.Store(true)
+		r.scratch = slices.Grow(r.scratch[:0], f.header+f.padding())[:f.header+f.padding()]
+		if err := r.fill(r.scratch); err != nil {
+			return err
+		}
 		switch f.kind {
 		case frameBeat:
 			c.worked.Store(true)
 		case frameGoodbye:
 			return ErrGoodbye
-		case frameStart:
+		case frameStart, frameLent:
 			err = r.start(f)
 		case frameMore:
 			err = r.more(f)
@@ -52,6 +56,29 @@ func (c *Conn) read() error {
 			return err
 		}
 	}
+}
+
+// fill reads len(p) bytes. The answers to calls that arrived together leave together, before it waits.
+func (r *reader) fill(p []byte) error {
+	if r.holding && r.stream.Buffered() < len(p) {
+		r.hold(false)
+		r.flush()
+	}
+	for len(p) > 0 {
+		n, err := r.stream.Read(p)
+		if err != nil {
+			return err
+		}
+		r.heard.Store(true) // on a slow link, a frame outlasts many beats
+		p = p[n:]
+	}
+	return nil
+}
+
+func (r *reader) hold(answers bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.corked, r.holding = answers, answers
 }
 
 func (r *reader) start(f frame) error {
@@ -64,18 +91,22 @@ func (r *reader) start(f frame) error {
 	if r.serve != nil {
 		message, payload = &call.Request, &call.Body
 	}
-	r.scratch = slices.Grow(r.scratch[:0], f.header)[:f.header]
-	if _, err := io.ReadFull(r.stream, r.scratch); err != nil {
-		return err
-	}
-	if err := message.UnmarshalVT(r.scratch); err != nil {
+	if err := message.UnmarshalVT(r.scratch[:f.header]); err != nil {
 		return fmt.Errorf("malformed header: %w", err)
+	}
+	if f.kind == frameLent {
+		if r.arena == nil {
+			return errors.New("a payload in shared memory came over TCP")
+		}
+		*payload = r.arena.open(f.chunk, f.payload)
+		r.deliver(call)
+		return nil
 	}
 	if f.payload > 0 {
 		*payload = NewBuffer(f.payload)
 	}
 	data := (*payload).Bytes()
-	if _, err := io.ReadFull(r.stream, data[:f.chunk]); err != nil {
+	if err := r.fill(data[:f.chunk]); err != nil {
 		return err
 	}
 	if f.chunk < f.payload {
@@ -91,7 +122,7 @@ func (r *reader) more(f frame) error {
 	if a == nil || f.chunk > len(a.rest) {
 		return fmt.Errorf("stray chunk of call %d", f.id)
 	}
-	if _, err := io.ReadFull(r.stream, a.rest[:f.chunk]); err != nil {
+	if err := r.fill(a.rest[:f.chunk]); err != nil {
 		return err
 	}
 	if a.rest = a.rest[f.chunk:]; len(a.rest) == 0 {
@@ -111,7 +142,7 @@ func (r *reader) callOf(f frame) (*Call, error) {
 			return nil, errors.New("the caller exceeded its credit")
 		}
 		call := inboundCalls.Get().(*Call)
-		call.id, call.held = f.id, callOverhead+f.payload
+		call.id, call.held, call.arena = f.id, callOverhead+f.payload, r.arena
 		call.Priority, call.From, call.Done = f.priority, r.Node, r.answer
 		return call, nil
 	}
@@ -125,19 +156,25 @@ func (r *reader) callOf(f frame) (*Call, error) {
 
 func (r *reader) deliver(call *Call) {
 	if r.serve != nil {
+		if !r.holding {
+			r.hold(true)
+		}
 		r.serve(call)
 		return
 	}
 	r.worked.Store(true)
 	r.mu.Lock()
 	delete(r.sent, call.id)
-	starved := r.credit <= 0
+	starved, last := r.credit <= 0, len(r.sent) == 0
 	r.credit += call.cost()
 	r.mu.Unlock()
 	if starved {
-		r.rouse()
+		r.flush()
 	}
 	call.Done(call)
+	if last && r.arena != nil {
+		runtime.Gosched() // whoever waited for the answers runs before this goroutine spins
+	}
 }
 
 // answer is the Done of inbound calls.
@@ -148,7 +185,10 @@ func (c *Conn) answer(call *Call) {
 		call.held += len(call.Answer.Bytes())
 		c.held.Add(int64(len(call.Answer.Bytes())))
 	}
-	c.enqueue(call)
+	urgent := call.Priority == Control || len(call.Answer.Bytes()) >= smallBytes
+	if corked := c.enqueue(call); urgent || !corked {
+		c.flush()
+	}
 }
 
 // retire recycles an inbound call whose answer is on its way.

@@ -3,7 +3,6 @@ package link
 import (
 	"io"
 	"net"
-	"runtime"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -15,8 +14,8 @@ const (
 	// ringStride is how much is copied between updates of a position, so that the
 	// other end works on one part of a payload while this end copies the next.
 	ringStride = 32 << 10
-	// spinTime is about what two wake-ups through the kernel cost.
-	spinTime = 60 * time.Microsecond
+	// spinTime covers the other end's work on a partition, and its wake-up.
+	spinTime = 200 * time.Microsecond
 	// maxRest is the most waits that go straight to sleep after a spin that found nothing.
 	maxRest = 128
 )
@@ -31,6 +30,7 @@ type ringEnd struct {
 
 // ring is a byte queue in shared memory, as seen by its one reader or its one writer.
 type ring struct {
+	mapping        *arena // keeps the memory mapped
 	reader, writer *ringEnd
 	data           []byte
 	bell           io.ReadWriteCloser
@@ -40,9 +40,9 @@ type ring struct {
 	rest, resting int
 }
 
-func newRing(memory []byte, bell io.ReadWriteCloser) *ring {
+func newRing(mapping *arena, memory []byte, bell io.ReadWriteCloser) *ring {
 	ends := (*[2]ringEnd)(unsafe.Pointer(&memory[0]))
-	return &ring{reader: &ends[0], writer: &ends[1], data: memory[ringHeader:], bell: bell}
+	return &ring{mapping: mapping, reader: &ends[0], writer: &ends[1], data: memory[ringHeader:], bell: bell}
 }
 
 func (r *ring) read(p []byte) (int, error) {
@@ -57,31 +57,27 @@ func (r *ring) read(p []byte) (int, error) {
 	return copied, nil
 }
 
-func (r *ring) write(parts net.Buffers) error {
+func (r *ring) write(parts *net.Buffers, wait bool) error {
 	at := r.writer.position.Load()
-	shown := at
-	show := func() {
+	for len(*parts) > 0 {
+		full := at - ringSize
+		if !wait && r.reader.position.Load() == full {
+			return nil
+		}
+		if err := r.await(r.writer, r.reader, full); err != nil {
+			return err
+		}
+		n := min(r.reader.position.Load()-full, ringStride, ringSize-at%ringSize)
+		copied := copy(r.data[at%ringSize:][:n], (*parts)[0])
+		consume(parts, copied)
+		at += uint64(copied)
 		r.writer.position.Store(at)
 		r.wake(r.reader)
-		shown = at
 	}
-	for _, p := range parts {
-		for len(p) > 0 {
-			full := at - ringSize
-			if at-shown >= ringStride || r.reader.position.Load() == full {
-				show()
-			}
-			if err := r.await(r.writer, r.reader, full); err != nil {
-				return err
-			}
-			n := min(r.reader.position.Load()-full, ringStride, ringSize-at%ringSize)
-			copied := copy(r.data[at%ringSize:][:n], p)
-			p, at = p[copied:], at+uint64(copied)
-		}
-	}
-	show()
 	return nil
 }
+
+func (r *ring) filled() uint64 { return r.writer.position.Load() - r.reader.position.Load() }
 
 // await returns once the other end has moved from position.
 func (r *ring) await(self, other *ringEnd, position uint64) error {
@@ -113,7 +109,6 @@ func (r *ring) spin(other *ringEnd, position uint64) bool {
 		return false
 	}
 	for start := time.Now(); time.Since(start) < spinTime; {
-		runtime.Gosched()
 		if other.position.Load() != position {
 			r.rest /= 2
 			return true

@@ -3,19 +3,21 @@ package link
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// A shared-memory link is a memory file with a ring for each direction, and a
+// A shared-memory link is a memory file with an arena and a ring for each direction, and a
 // socket for each ring, which wakes a sleeping end and shows when the other has
 // died. The caller makes the file and passes it over an abstract socket. Nothing
 // has a path, so everything vanishes with its processes.
 
-const segmentSize = 2 * (ringHeader + ringSize)
+const segmentSize = arenaSize + 2*(ringHeader+ringSize)
 
 func sharedAddr(node string) *net.UnixAddr { return &net.UnixAddr{Net: "unix", Name: "@braid/" + node} }
 
@@ -67,7 +69,7 @@ func offerSegment(c *net.UnixConn) (stream, error) {
 		bell.Close()
 		return nil, err
 	}
-	return &sharedStream{segment, newRing(segment[:segmentSize/2], c), newRing(segment[segmentSize/2:], bell)}, nil
+	return newSharedStream(segment, 0, c, bell), nil
 }
 
 // Shared takes over a connection from the listener of ListenShared.
@@ -110,7 +112,7 @@ func takeSegment(c *net.UnixConn) (stream, error) {
 		bell.Close()
 		return nil, err
 	}
-	return &sharedStream{segment, newRing(segment[segmentSize/2:], bell), newRing(segment[:segmentSize/2], c)}, nil
+	return newSharedStream(segment, 1, bell, c), nil
 }
 
 // mapSegment refuses a file that is short or could shrink: touching it would kill the process.
@@ -139,11 +141,20 @@ func sameUser(c *net.UnixConn) error {
 }
 
 type sharedStream struct {
-	segment []byte
+	arena   *arena
 	out, in *ring
 }
 
-func (s *sharedStream) Read(p []byte) (int, error)        { return s.in.read(p) }
-func (s *sharedStream) writeAll(parts *net.Buffers) error { return s.out.write(*parts) }
-func (s *sharedStream) Close() error                      { return errors.Join(s.in.close(), s.out.close()) }
-func (s *sharedStream) free()                             { _ = unix.Munmap(s.segment) }
+// newSharedStream is the end that writes ring out, 0 or 1, and reads the other.
+func newSharedStream(segment []byte, out int, outBell, inBell io.ReadWriteCloser) stream {
+	a := newArena(segment)
+	runtime.AddCleanup(a, func(segment []byte) { _ = unix.Munmap(segment) }, segment)
+	ring := func(i int) []byte { return segment[arenaSize+i*(ringHeader+ringSize):] }
+	return &sharedStream{a, newRing(a, ring(out), outBell), newRing(a, ring(1-out), inBell)}
+}
+
+func (s *sharedStream) Read(p []byte) (int, error)                { return s.in.read(p) }
+func (s *sharedStream) Buffered() int                             { return int(s.in.filled()) }
+func (s *sharedStream) write(parts *net.Buffers, wait bool) error { return s.out.write(parts, wait) }
+func (s *sharedStream) Close() error                              { return errors.Join(s.in.close(), s.out.close()) }
+func (s *sharedStream) shared() *arena                            { return s.arena }

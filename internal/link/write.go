@@ -3,51 +3,63 @@ package link
 import (
 	"container/heap"
 	"net"
-	"slices"
 )
 
-// burstBytes is how much one system call gathers before priorities are looked at again.
-const burstBytes = 256 << 10
+// Waking a goroutine costs as much as moving 100 KB, so whoever queues a frame
+// writes it, as far as the stream takes it without waiting. The connection's
+// writer takes over only what is left.
 
-// burst is the frames of one write.
-type burst struct {
-	heads   []byte
-	parts   net.Buffers
-	unsent  net.Buffers
-	holds   []*Buffer
-	bytes   int
-	goodbye bool
+const (
+	// burstBytes is how much one write gathers before priorities are looked at again.
+	burstBytes = 256 << 10
+	// smallBytes is the size below which a payload is worth copying, or holding back, to share a write.
+	smallBytes = 32 << 10
+	// inlineBursts bounds the writing that a caller does for others.
+	inlineBursts = 4
+)
+
+// flush writes what is queued. It never waits.
+func (c *Conn) flush() {
+	c.mu.Lock()
+	idle := !c.writing
+	c.writing = true
+	c.mu.Unlock()
+	if !idle {
+		return
+	}
+	for range inlineBursts {
+		if !c.gather() {
+			return
+		}
+		// The writer will meet an error again, and act on it.
+		if err := c.stream.write(&c.burst.unsent, false); err != nil || len(c.burst.unsent) > 0 {
+			break
+		}
+	}
+	c.backlog <- struct{}{}
 }
 
+// write takes over from flush, until the connection ends.
 func (c *Conn) write() error {
-	b := new(burst)
-	for !b.goodbye {
-		if err := c.gather(b); err != nil {
-			return err
+	for {
+		select {
+		case <-c.backlog:
+		case <-c.ctx.Done():
+			return nil
 		}
-		if b.bytes == 0 {
-			select {
-			case <-c.wake:
-				continue
-			case <-c.ctx.Done():
-				return nil
+		for more := true; more; more = c.gather() {
+			if err := c.stream.write(&c.burst.unsent, true); err != nil {
+				return err
 			}
 		}
-		b.unsent = b.parts
-		if err := c.stream.writeAll(&b.unsent); err != nil {
-			return err
-		}
-		for _, buffer := range b.holds {
-			buffer.Release()
-		}
-		clear(b.holds)
-		b.heads, b.parts, b.holds, b.bytes = b.heads[:0], b.parts[:0], b.holds[:0], 0
 	}
-	return nil
 }
 
-// gather takes the most urgent frames that credit allows.
-func (c *Conn) gather(b *burst) error {
+// gather fills the burst with the most urgent frames that credit allows.
+// If there are none, it gives up the turn to write and returns false.
+func (c *Conn) gather() bool {
+	b := &c.burst
+	b.reset()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.outbox) > 0 && b.bytes < burstBytes {
@@ -60,8 +72,9 @@ func (c *Conn) gather(b *burst) error {
 		if c.serve != nil {
 			message, payload = &call.Reply, call.Answer
 		}
-		if err := b.add(call, message, payload); err != nil {
-			return err
+		if err := b.add(call, message, payload, c.arena); err != nil {
+			c.cancel(err)
+			break
 		}
 		if call.offset < len(payload.Bytes()) {
 			continue
@@ -76,12 +89,21 @@ func (c *Conn) gather(b *burst) error {
 		c.sent[call.id] = call
 	}
 	if c.signal != 0 {
-		from := len(b.heads)
-		b.heads = frame{kind: c.signal}.append(b.heads)
-		b.append(b.heads[from:])
-		b.goodbye, c.signal = c.signal == frameGoodbye, 0
+		b.copied, c.signal = frame{kind: c.signal}.append(b.copied), 0
 	}
-	return nil
+	b.cut()
+	b.unsent = b.parts
+	c.writing = len(b.parts) > 0 && c.ctx.Err() == nil
+	return c.writing
+}
+
+// burst is the frames of one write.
+type burst struct {
+	copied        []byte // prefixes, headers and small payloads
+	listed        int    // how much of that is in parts
+	parts, unsent net.Buffers
+	holds         []*Buffer
+	bytes         int
 }
 
 type header interface {
@@ -90,34 +112,59 @@ type header interface {
 	UnmarshalVT([]byte) error
 }
 
-// add appends a call's next frame. The burst holds the payload until it is
+// add appends a call's next frame. The burst holds a large payload until it is
 // written, since the answer may arrive, and the caller release it, sooner.
-func (b *burst) add(call *Call, message header, payload *Buffer) error {
+func (b *burst) add(call *Call, message header, payload *Buffer, shared *arena) error {
 	data := payload.Bytes()
 	chunk := data[call.offset:min(len(data), call.offset+maxChunk)]
 	f := frame{kind: frameMore, id: call.id, priority: call.Priority, payload: len(data), chunk: len(chunk)}
+	call.offset += len(chunk)
 	if !call.started {
 		f.kind, f.header = frameStart, message.SizeVT()
+		if shared.lend(payload) {
+			f.kind, f.chunk, chunk = frameLent, payload.slot, nil
+		}
 	}
-	from := len(b.heads)
-	b.heads = slices.Grow(f.append(b.heads), f.header)[:from+prefixSize+f.header]
+	from := len(b.copied) + prefixSize
+	b.copied = append(f.append(b.copied), make([]byte, f.header+f.padding())...)
 	if !call.started {
-		if _, err := message.MarshalToSizedBufferVT(b.heads[from+prefixSize:]); err != nil {
+		if _, err := message.MarshalToSizedBufferVT(b.copied[from:][:f.header]); err != nil {
 			return err
 		}
 	}
-	b.append(b.heads[from:])
-	if len(chunk) > 0 {
+	if len(chunk) < smallBytes {
+		b.copied = append(b.copied, chunk...)
+	} else {
+		b.cut()
 		payload.retain()
-		b.holds = append(b.holds, payload)
-		b.append(chunk)
+		b.holds, b.parts = append(b.holds, payload), append(b.parts, chunk)
 	}
+	b.bytes += prefixSize + f.header + len(chunk)
 	call.started = true
-	call.offset += len(chunk)
 	return nil
 }
 
-func (b *burst) append(part []byte) {
-	b.parts = append(b.parts, part)
-	b.bytes += len(part)
+func (b *burst) cut() {
+	if b.listed < len(b.copied) {
+		b.parts, b.listed = append(b.parts, b.copied[b.listed:]), len(b.copied)
+	}
+}
+
+func (b *burst) reset() {
+	for _, buffer := range b.holds {
+		buffer.Release()
+	}
+	clear(b.holds)
+	*b = burst{copied: b.copied[:0], parts: b.parts[:0], holds: b.holds[:0]}
+}
+
+// consume drops n bytes from the front of parts.
+func consume(parts *net.Buffers, n int) {
+	for len(*parts) > 0 && n >= len((*parts)[0]) {
+		n -= len((*parts)[0])
+		*parts = (*parts)[1:]
+	}
+	if n > 0 {
+		(*parts)[0] = (*parts)[0][n:]
+	}
 }

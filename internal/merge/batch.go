@@ -44,7 +44,7 @@ type cargo interface {
 // Batch joins the goroutines that push with the one sender that sends.
 type Batch struct {
 	Config
-	// Wake tells the sender that Freeze has work. It is set before the first push, and must not block.
+	// Wake has the sender call Freeze, on the calling goroutine if it is idle. It is set before the first push.
 	Wake  func()
 	cargo cargo
 
@@ -104,7 +104,7 @@ func (b *Batch) leave() (last uint64) {
 	}
 	b.mu.Unlock()
 	if wake {
-		b.Wake()
+		go b.Wake()
 	}
 	return last
 }
@@ -195,7 +195,8 @@ func (b *Batch) Install(route int, call *link.Call) error {
 }
 
 // Settle ends the flight. Its pushes count as refused if refusal is not nil.
-func (b *Batch) Settle(refusal error) {
+// If it reports more work, the sender must wake itself.
+func (b *Batch) Settle(refusal error) (more bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.failure == nil {
@@ -204,4 +205,6 @@ func (b *Batch) Settle(refusal error) {
 		b.settled++
 		b.changed.broadcast()
 	}
+	b.awake = b.failure == nil && (b.open.pushes > 0 || b.fetch)
+	return b.awake
 }

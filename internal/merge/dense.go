@@ -192,7 +192,7 @@ func (b *DenseBatch) fill(route int, call *link.Call) bool {
 		return true
 	}
 	// The payload is a copy, small enough to stay in cache, so a link never holds a caller's memory.
-	call.Body = link.NewBuffer(4 * n)
+	call.Body = b.Routes[route].Shard.NewBuffer(4 * n)
 	payload := kernel.View[float32](call.Body.B)
 	for _, d := range b.variables {
 		if d.frozen.pushes == 0 {
@@ -227,7 +227,7 @@ func (b *DenseBatch) install(route int, call *link.Call) error {
 		span := kernel.View[float32](answer[start:end])
 		d.snapshot.write(from, span)
 		if d.out != nil {
-			copy(d.out[from:to], span)
+			store(d.out, from, span)
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package merge
 import (
 	"sync"
 
+	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/protocol"
 )
 
@@ -32,5 +33,17 @@ func (s *Snapshot) Read(offset int, dst []float32) {
 func (s *Snapshot) write(offset int, span []float32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	copy(s.values[offset:], span)
+	store(s.values, offset, span)
+}
+
+// streamValues is the size from which a variable is unlikely to be in the cache when it is next written.
+const streamValues = 1 << 19
+
+// store copies a span into the values of a variable.
+func store(values []float32, offset int, span []float32) {
+	if dst := values[offset:][:len(span)]; len(values) >= streamValues {
+		kernel.Stream(dst, span)
+	} else {
+		copy(dst, span)
+	}
 }

@@ -83,7 +83,7 @@ func (d *dense) push(call *link.Call) error {
 func (d *dense) pull(call *link.Call) error {
 	call.Reply.Version = d.version
 	if call.Request.Version != d.version {
-		call.Answer = Pack(Block{Values: d.values})
+		copy(call.NewAnswer(4*len(d.values)), kernel.Bytes(d.values))
 	}
 	return nil
 }

@@ -52,6 +52,7 @@ type pipeline struct {
 	priority int32
 	consume  func(*link.Call) error // may be nil
 	pending  []*future
+	cork     link.Cork
 }
 
 // send sends the call that prepare fills in.
@@ -62,8 +63,13 @@ func (p *pipeline) send(route merge.Route, prepare func(*link.Call)) error {
 			return err
 		}
 	}
-	if err := put(p.ctx, s, s.calls, struct{}{}); err != nil {
-		return err
+	select {
+	case s.calls <- struct{}{}:
+	default:
+		p.cork.Flush()
+		if err := put(p.ctx, s, s.calls, struct{}{}); err != nil {
+			return err
+		}
 	}
 	f := futures.Get().(*future)
 	f.session, f.Priority, f.From = s, p.priority, s.Node.Name()
@@ -71,6 +77,7 @@ func (p *pipeline) send(route merge.Route, prepare func(*link.Call)) error {
 	r.Partition, r.Step = route.Partition, s.Step.Load()
 	prepare(&f.Call)
 	if r.Op == wire.Op_OP_LOAD {
+		defer p.cork.Flush() // it holds a stream that the next load may wait for
 		var err error
 		if f.stream, err = take(p.ctx, s, s.streams); err != nil {
 			<-s.calls
@@ -80,11 +87,12 @@ func (p *pipeline) send(route merge.Route, prepare func(*link.Call)) error {
 		r.Session, r.Stream, r.Sequence = s.id, f.stream.id, f.stream.last[r.Partition]
 	}
 	p.pending = append(p.pending, f)
-	route.Shard.Send(&f.Call)
+	p.cork.Send(route.Shard, &f.Call)
 	return nil
 }
 
 func (p *pipeline) next() error {
+	p.cork.Flush()
 	f := p.pending[0]
 	p.pending = p.pending[1:]
 	if _, err := take(p.ctx, p.session, f.answered); err != nil {

@@ -28,6 +28,7 @@ func main() {
 	dot()
 	maxAbs()
 	prefetch()
+	stream()
 	sgd()
 	momentum()
 	adagrad()

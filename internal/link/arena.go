@@ -1,0 +1,57 @@
+package link
+
+import (
+	"sync"
+	"sync/atomic"
+	"unsafe"
+)
+
+const (
+	arenaSlots  = 32
+	slotSize    = 256 << 10
+	arenaHeader = 4 << 10
+	arenaSize   = arenaHeader + arenaSlots*slotSize
+)
+
+// arena is shared memory in which both ends of a link make their large payloads.
+// Such a payload crosses as the number of its slot, without a copy. The memory
+// stays mapped for as long as the arena, or a Buffer in it, is reachable.
+type arena struct {
+	holders *[arenaSlots]atomic.Int32 // how many ends hold each slot
+	slots   []byte
+}
+
+var slotBuffers = sync.Pool{New: func() any { return new(Buffer) }}
+
+func newArena(memory []byte) *arena {
+	return &arena{(*[arenaSlots]atomic.Int32)(unsafe.Pointer(&memory[0])), memory[arenaHeader:arenaSize]}
+}
+
+// newBuffer is NewBuffer, in a slot if there is an arena, one is free, and n suits it.
+func (a *arena) newBuffer(n int) *Buffer {
+	if a != nil && n >= smallBytes && n <= slotSize {
+		for slot := range a.holders {
+			if a.holders[slot].Load() == 0 && a.holders[slot].CompareAndSwap(0, 1) {
+				return a.open(slot, n)
+			}
+		}
+	}
+	return NewBuffer(n)
+}
+
+// open returns a slot on which this end has a hold, which the last Release gives up.
+func (a *arena) open(slot, n int) *Buffer {
+	b := slotBuffers.Get().(*Buffer)
+	b.B, b.arena, b.slot, b.pool = a.slots[slot*slotSize:][:n], a, slot, &slotBuffers
+	b.refs.Store(1)
+	return b
+}
+
+// lend takes a hold for the other end, if b lies in this arena.
+func (a *arena) lend(b *Buffer) bool {
+	if a == nil || b == nil || b.arena != a {
+		return false
+	}
+	a.holders[b.slot].Add(1)
+	return true
+}
