@@ -76,10 +76,7 @@ func (h *host) Send(call *link.Call) {
 	}
 }
 
-// Flush does nothing, since Send holds nothing back.
-func (*host) Flush() {}
-
-func (*host) NewBuffer(n int) *link.Buffer { return link.NewBuffer(n) }
+func (*host) Conn() *link.Conn { return nil }
 
 func (h *host) tellCoordinator(message any) bool {
 	pid := h.coordinator.Load()

@@ -10,8 +10,9 @@ import (
 	"github.com/braid-ml/braid/internal/protocol"
 )
 
-// window is how many payloads, of about 256 KiB each, a sender has unanswered.
-const window = 16
+// window is how many payloads, of about 256 KiB each, a sender has unanswered for
+// each shard. More would hide a longer round trip, but push each other out of the cache.
+const window = 8
 
 type wake struct{}
 
@@ -26,6 +27,7 @@ type senderActor struct {
 	sequences  []uint64
 	next       int // the first route that this flight has not visited
 	unanswered int
+	window     int
 	cork       link.Cork
 
 	applied, refused int // payloads of this flight
@@ -34,12 +36,13 @@ type senderActor struct {
 
 func (n *node) StartSender(b *merge.Batch, fail func(error)) (stop func()) {
 	s := &senderActor{node: n, batch: b, fail: fail, calls: make([]link.Call, len(b.Routes)), sequences: make([]uint64, len(b.Routes))}
+	s.window = window * len(b.Shards)
 	var pid *actor.PID
 	answered := func(call *link.Call) { n.system.Root.Send(pid, call) }
 	for i := range s.calls {
 		s.calls[i] = link.Call{Priority: b.Priority, Tag: i, From: n.name, Done: answered}
 	}
-	pid = n.spawn(actor.PropsFromProducer(func() actor.Actor { return s }, inline(2*window)), stopAnd(fail))
+	pid = n.spawn(actor.PropsFromProducer(func() actor.Actor { return s }, inline(2*s.window)), stopAnd(fail))
 	b.Wake = func() { n.system.Root.Send(pid, wake{}) }
 	return func() { n.system.Root.Stop(pid) }
 }
@@ -62,7 +65,7 @@ func (s *senderActor) Receive(c actor.Context) {
 
 // advance fills the window, and settles the flight when it is over.
 func (s *senderActor) advance() {
-	for ; s.next < len(s.calls) && s.unanswered < window; s.next++ {
+	for ; s.next < len(s.calls) && s.unanswered < s.window; s.next++ {
 		s.send(s.next)
 	}
 	s.cork.Flush()

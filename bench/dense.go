@@ -12,6 +12,8 @@ import (
 	"github.com/braid-ml/braid/optim"
 )
 
+var sizes = []int{4, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10} // KB
+
 func dense(ctx context.Context) (missed []string, err error) {
 	shard, err := startServer("shard")
 	if err != nil {
@@ -26,7 +28,7 @@ func dense(ctx context.Context) (missed []string, err error) {
 
 	fmt.Printf("\nDense PushPull, µs; ratios are to the faster echo\n%8s %10s %10s %10s %6s %10s %6s\n",
 		"size", "echo", "streamed", "TCP", "ratio", "one host", "ratio")
-	for _, kb := range []int{4, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10} {
+	for _, kb := range sizes {
 		t, err := denseTimes(ctx, shard, echoer, kb<<10)
 		if err != nil {
 			return nil, err

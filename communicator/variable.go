@@ -129,7 +129,7 @@ func (v *variable) wrap(verb string, err error) error {
 
 // screen returns the size of the largest value of a push, or refuses the push before it can spoil merged ones.
 func (v *variable) screen(b *session.Binding, grad []float32) (float32, error) {
-	bound := kernel.MaxAbs(grad)
+	bound := merge.MaxAbs(grad)
 	if partition.Finite(bound) {
 		return bound, nil
 	}

@@ -13,10 +13,8 @@ const Control = math.MaxInt32
 // Target takes calls without blocking, and finishes each exactly once.
 type Target interface {
 	Send(*Call)
-	// Flush sends the calls that a Cork held back.
-	Flush()
-	// NewBuffer makes a body in the memory from which it reaches the shard soonest. It must be released.
-	NewBuffer(n int) *Buffer
+	// Conn returns the current connection, or nil.
+	Conn() *Conn
 }
 
 // Call is a request and, later, its answer. From Send until Done runs, it belongs
@@ -48,7 +46,7 @@ type Call struct {
 	held    int  // what an inbound call counts against its connection
 }
 
-// NewAnswer is Target.NewBuffer for the way back.
+// NewAnswer is Conn.NewBuffer for the way back.
 func (c *Call) NewAnswer(n int) []byte {
 	c.Answer = c.arena.newBuffer(n)
 	return c.Answer.B

@@ -41,6 +41,7 @@ type Conn struct {
 	Node string
 
 	stream stream
+	reader *reader
 	arena  *arena // nil over TCP
 	beat   time.Duration
 	serve  func(*Call) // nil on the calling side
@@ -64,9 +65,10 @@ type Conn struct {
 	backlog chan struct{}
 }
 
-func newConn(s stream, node string, beat time.Duration, credit int) *Conn {
-	c := &Conn{Node: node, stream: s, arena: s.shared(), beat: beat, credit: credit, backlog: make(chan struct{}, 1), sent: map[uint64]*Call{}}
+func newConn(s stream, node string, beat time.Duration, credit int, serve func(*Call)) *Conn {
+	c := &Conn{Node: node, stream: s, arena: s.shared(), beat: beat, serve: serve, credit: credit, backlog: make(chan struct{}, 1), sent: map[uint64]*Call{}}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.reader = newReader(c)
 	return c
 }
 
@@ -74,7 +76,7 @@ func newConn(s stream, node string, beat time.Duration, credit int) *Conn {
 // ends, it says goodbye first. Every Conn must be run, once.
 func (c *Conn) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
-	wg.Go(func() { c.cancel(c.read()) })
+	wg.Go(c.reader.run)
 	wg.Go(func() {
 		if c.write() != nil {
 			// The reader may yet find a goodbye, which says more than a broken pipe.
@@ -87,6 +89,15 @@ func (c *Conn) Run(ctx context.Context) error {
 	c.stream.Close()
 	wg.Wait()
 	return context.Cause(c.ctx)
+}
+
+// NewBuffer makes a body in the memory from which it reaches the shard soonest.
+// It must be released. The connection may be nil.
+func (c *Conn) NewBuffer(n int) *Buffer {
+	if c == nil {
+		return NewBuffer(n)
+	}
+	return c.arena.newBuffer(n)
 }
 
 // Drop ends the connection without a goodbye, so the caller dials again.

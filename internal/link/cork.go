@@ -18,7 +18,9 @@ func (k *Cork) Send(t Target, call *Call) {
 // Flush sends what is queued.
 func (k *Cork) Flush() {
 	for _, t := range k.targets {
-		t.Flush()
+		if c := t.Conn(); c != nil {
+			c.flush()
+		}
 	}
 	k.targets = k.targets[:0]
 }

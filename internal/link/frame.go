@@ -51,6 +51,14 @@ func (f frame) padding() int {
 	return -(prefixSize + f.header) & 63
 }
 
+// size returns the bytes of the whole frame.
+func (f frame) size() int {
+	if f.kind == frameLent {
+		return prefixSize + f.header
+	}
+	return prefixSize + f.header + f.padding() + f.chunk
+}
+
 // parseFrame checks every size, so that nothing is allocated on a peer's word alone.
 func parseFrame(b *[prefixSize]byte) (frame, error) {
 	le := binary.LittleEndian

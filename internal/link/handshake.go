@@ -71,7 +71,7 @@ func (d Dialer) Dial(ctx context.Context, shard *wire.Shard) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newConn(s, theirs.Node, d.Beat, max(1, int(theirs.Credit))), nil
+	return newConn(s, theirs.Node, d.Beat, max(1, int(theirs.Credit)), nil), nil
 }
 
 // Acceptor answers greetings for one shard.
@@ -103,9 +103,7 @@ func (a Acceptor) greet(ctx context.Context, s stream) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := newConn(s, theirs.Node, max(time.Duration(theirs.Beat), time.Millisecond), credit)
-	c.serve = a.Serve
-	return c, nil
+	return newConn(s, theirs.Node, max(time.Duration(theirs.Beat), time.Millisecond), credit, a.Serve), nil
 }
 
 // agree is the judgement that both ends make of the two greetings.

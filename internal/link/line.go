@@ -36,22 +36,8 @@ func (l *Line) Send(call *Call) {
 	}
 }
 
-// Flush implements Target.
-func (l *Line) Flush() {
-	if conn := l.current(); conn != nil {
-		conn.flush()
-	}
-}
-
-// NewBuffer implements Target.
-func (l *Line) NewBuffer(n int) *Buffer {
-	if conn := l.current(); conn != nil {
-		return conn.arena.newBuffer(n)
-	}
-	return NewBuffer(n)
-}
-
-func (l *Line) current() *Conn {
+// Conn implements Target.
+func (l *Line) Conn() *Conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.conn

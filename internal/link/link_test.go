@@ -164,7 +164,7 @@ func TestUnansweredCallsAreSentAgainUntilTheLineFails(t *testing.T) {
 func TestSilenceDropsAConnection(t *testing.T) {
 	near, far := net.Pipe()
 	defer far.Close()
-	err := newConn(newTCPStream(near, nil), "mute", time.Millisecond, credit).Run(t.Context())
+	err := newConn(newTCPStream(near, nil), "mute", time.Millisecond, credit, nil).Run(t.Context())
 	if !strings.Contains(err.Error(), "no heartbeat") {
 		t.Fatal(err)
 	}
@@ -201,7 +201,7 @@ func TestMalformedFramesEndOnlyTheirConnection(t *testing.T) {
 	} {
 		near, far := net.Pipe()
 		go far.Write(f.append(nil)) //nolint:errcheck // the result shows it
-		if err := newConn(newTCPStream(near, nil), "n", time.Second, credit).Run(t.Context()); !strings.Contains(err.Error(), want) {
+		if err := newConn(newTCPStream(near, nil), "n", time.Second, credit, nil).Run(t.Context()); !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		far.Close()

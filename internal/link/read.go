@@ -3,7 +3,6 @@ package link
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 )
@@ -16,6 +15,10 @@ var inboundCalls = sync.Pool{New: func() any { return new(Call) }}
 // reader turns frames back into calls or answers.
 type reader struct {
 	*Conn
+	source pollable // set on the calling side of shared memory
+
+	turn    sync.Mutex // held while reading
+	spinner spinner
 	prefix  [prefixSize]byte
 	scratch []byte
 	partial map[uint64]*arrival // payloads with chunks to come
@@ -28,34 +31,57 @@ type arrival struct {
 	rest []byte
 }
 
-func (c *Conn) read() error {
+func newReader(c *Conn) *reader {
 	r := &reader{Conn: c, partial: map[uint64]*arrival{}, answer: c.answer}
+	if c.serve == nil {
+		r.source, _ = c.stream.(pollable)
+	}
+	return r
+}
+
+// run reads frames until the connection ends. Between frames, Poll may read some instead.
+func (r *reader) run() {
 	for {
-		if err := r.fill(r.prefix[:]); err != nil {
-			return err
+		var err error
+		if r.source != nil {
+			err = r.source.await()
 		}
-		f, err := parseFrame(&r.prefix)
-		if err != nil {
-			return err
-		}
-		r.scratch = slices.Grow(r.scratch[:0], f.header+f.padding())[:f.header+f.padding()]
-		if err := r.fill(r.scratch); err != nil {
-			return err
-		}
-		switch f.kind {
-		case frameBeat:
-			c.worked.Store(true)
-		case frameGoodbye:
-			return ErrGoodbye
-		case frameStart, frameLent:
-			err = r.start(f)
-		case frameMore:
-			err = r.more(f)
+		r.turn.Lock()
+		if err == nil && r.ctx.Err() == nil && (r.source == nil || r.stream.Buffered() > 0) {
+			err = r.frame()
 		}
 		if err != nil {
-			return err
+			r.cancel(err) // before Poll can go on from half a frame
+		}
+		r.turn.Unlock()
+		if r.ctx.Err() != nil {
+			return
 		}
 	}
+}
+
+func (r *reader) frame() error {
+	if err := r.fill(r.prefix[:]); err != nil {
+		return err
+	}
+	f, err := parseFrame(&r.prefix)
+	if err != nil {
+		return err
+	}
+	r.scratch = slices.Grow(r.scratch[:0], f.header+f.padding())[:f.header+f.padding()]
+	if err := r.fill(r.scratch); err != nil {
+		return err
+	}
+	switch f.kind {
+	case frameBeat:
+		r.worked.Store(true)
+		return nil
+	case frameGoodbye:
+		return ErrGoodbye
+	case frameMore:
+		return r.more(f)
+	}
+	return r.start(f)
 }
 
 // fill reads len(p) bytes. The answers to calls that arrived together leave together, before it waits.
@@ -165,16 +191,13 @@ func (r *reader) deliver(call *Call) {
 	r.worked.Store(true)
 	r.mu.Lock()
 	delete(r.sent, call.id)
-	starved, last := r.credit <= 0, len(r.sent) == 0
+	starved := r.credit <= 0
 	r.credit += call.cost()
 	r.mu.Unlock()
 	if starved {
 		r.flush()
 	}
 	call.Done(call)
-	if last && r.arena != nil {
-		runtime.Gosched() // whoever waited for the answers runs before this goroutine spins
-	}
 }
 
 // answer is the Done of inbound calls.

@@ -1,8 +1,10 @@
 package link
 
 import (
+	"errors"
 	"io"
 	"net"
+	"os"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -14,18 +16,20 @@ const (
 	// ringStride is how much is copied between updates of a position, so that the
 	// other end works on one part of a payload while this end copies the next.
 	ringStride = 32 << 10
-	// spinTime covers the other end's work on a partition, and its wake-up.
-	spinTime = 200 * time.Microsecond
-	// maxRest is the most waits that go straight to sleep after a spin that found nothing.
-	maxRest = 128
 )
 
-// ringEnd is one end's state in shared memory, each word on a cache line of its own.
+// ringEnd is one end's state in shared memory, on cache lines of its own.
 type ringEnd struct {
-	position atomic.Uint64
-	_        [120]byte
-	asleep   atomic.Bool
-	_        [124]byte
+	position        atomic.Uint64
+	_               [120]byte
+	asleep, polling atomic.Bool
+	_               [120]byte
+}
+
+// bell is a socket on which an end sleeps.
+type bell interface {
+	io.ReadWriteCloser
+	SetReadDeadline(time.Time) error
 }
 
 // ring is a byte queue in shared memory, as seen by its one reader or its one writer.
@@ -33,68 +37,76 @@ type ring struct {
 	mapping        *arena // keeps the memory mapped
 	reader, writer *ringEnd
 	data           []byte
-	bell           io.ReadWriteCloser
+	bell           bell
 	chime          [16]byte
 	closed         atomic.Bool
-	// Spinning hurts once processes outnumber cores, so each failure doubles the rest from it.
-	rest, resting int
+	spinner        spinner
 }
 
-func newRing(mapping *arena, memory []byte, bell io.ReadWriteCloser) *ring {
+func newRing(mapping *arena, memory []byte, b bell) *ring {
 	ends := (*[2]ringEnd)(unsafe.Pointer(&memory[0]))
-	return &ring{mapping: mapping, reader: &ends[0], writer: &ends[1], data: memory[ringHeader:], bell: bell}
+	return &ring{mapping: mapping, reader: &ends[0], writer: &ends[1], data: memory[ringHeader:], bell: b}
 }
+
+func (r *ring) filled() uint64 {
+	read := r.reader.position.Load()
+	return min(r.writer.position.Load()-read, ringSize)
+}
+
+func (r *ring) readable() bool { return r.filled() > 0 }
+func (r *ring) writable() bool { return r.filled() < ringSize }
 
 func (r *ring) read(p []byte) (int, error) {
-	at := r.reader.position.Load()
-	if err := r.await(r.reader, r.writer, at); err != nil {
+	if err := r.await(r.reader, r.readable); err != nil {
 		return 0, err
 	}
-	n := min(r.writer.position.Load()-at, ringStride, ringSize-at%ringSize)
-	copied := copy(p, r.data[at%ringSize:][:n])
+	at := r.reader.position.Load()
+	copied := copy(p, r.data[at%ringSize:][:min(r.filled(), ringStride, ringSize-at%ringSize)])
 	r.reader.position.Store(at + uint64(copied))
 	r.wake(r.writer)
 	return copied, nil
 }
 
+func (r *ring) peek(p []byte) bool {
+	if r.filled() < uint64(len(p)) {
+		return false
+	}
+	copy(p[copy(p, r.data[r.reader.position.Load()%ringSize:ringSize]):], r.data)
+	return true
+}
+
 func (r *ring) write(parts *net.Buffers, wait bool) error {
-	at := r.writer.position.Load()
-	for len(*parts) > 0 {
-		full := at - ringSize
-		if !wait && r.reader.position.Load() == full {
-			return nil
-		}
-		if err := r.await(r.writer, r.reader, full); err != nil {
+	for len(*parts) > 0 && (wait || r.writable()) {
+		if err := r.await(r.writer, r.writable); err != nil {
 			return err
 		}
-		n := min(r.reader.position.Load()-full, ringStride, ringSize-at%ringSize)
-		copied := copy(r.data[at%ringSize:][:n], (*parts)[0])
+		at := r.writer.position.Load()
+		copied := copy(r.data[at%ringSize:][:min(ringSize-r.filled(), ringStride, ringSize-at%ringSize)], (*parts)[0])
 		consume(parts, copied)
-		at += uint64(copied)
-		r.writer.position.Store(at)
+		r.writer.position.Store(at + uint64(copied))
 		r.wake(r.reader)
 	}
 	return nil
 }
 
-func (r *ring) filled() uint64 { return r.writer.position.Load() - r.reader.position.Load() }
-
-// await returns once the other end has moved from position.
-func (r *ring) await(self, other *ringEnd, position uint64) error {
+// await spins, then sleeps, until ready.
+func (r *ring) await(self *ringEnd, ready func() bool) error {
 	if r.closed.Load() {
 		return net.ErrClosed
 	}
-	if other.position.Load() != position || r.spin(other, position) {
+	if ready() || !r.spinner.rests() && r.spinner.spin(ready) {
 		return nil
 	}
-	for {
-		self.asleep.Store(true)
-		var err error
-		if other.position.Load() == position {
-			_, err = r.bell.Read(r.chime[:])
+	return r.sleep(self, ready)
+}
+
+func (r *ring) sleep(self *ringEnd, ready func() bool) error {
+	defer self.asleep.Store(false)
+	for err := error(nil); ; _, err = r.bell.Read(r.chime[:]) {
+		if errors.Is(err, os.ErrDeadlineExceeded) { // from poll
+			err = r.bell.SetReadDeadline(time.Time{})
 		}
-		self.asleep.Store(false)
-		if other.position.Load() != position {
+		if self.asleep.Store(true); ready() {
 			return nil // what a dead process wrote is still read
 		}
 		if err != nil {
@@ -103,25 +115,17 @@ func (r *ring) await(self, other *ringEnd, position uint64) error {
 	}
 }
 
-func (r *ring) spin(other *ringEnd, position uint64) bool {
-	if r.resting > 0 {
-		r.resting--
-		return false
-	}
-	for start := time.Now(); time.Since(start) < spinTime; {
-		if other.position.Load() != position {
-			r.rest /= 2
-			return true
-		}
-	}
-	r.resting = r.rest
-	r.rest = min(2*r.rest+1, maxRest)
-	return false
-}
+var chime = []byte{0}
 
 func (r *ring) wake(other *ringEnd) {
-	if other.asleep.Load() && other.asleep.Swap(false) {
-		_, _ = r.bell.Write(r.chime[:1]) // a broken bell shows at the next wait
+	if other.asleep.Load() && !other.polling.Load() && other.asleep.Swap(false) {
+		_, _ = r.bell.Write(chime) // a broken bell shows at the next wait
+	}
+}
+
+func (r *ring) poll(on bool) {
+	if r.reader.polling.Store(on); !on && r.readable() {
+		_ = r.bell.SetReadDeadline(time.Unix(1, 0)) // nobody rang for this, so wake the reader
 	}
 }
 

@@ -3,7 +3,6 @@ package link
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"runtime"
@@ -60,16 +59,16 @@ func offerSegment(c *net.UnixConn) (stream, error) {
 		return nil, err
 	}
 	defer unix.Close(bells[1])
-	bell := os.NewFile(uintptr(bells[0]), "shared memory")
+	second := os.NewFile(uintptr(bells[0]), "shared memory")
 	var segment []byte
 	if _, _, err = c.WriteMsgUnix([]byte{0}, unix.UnixRights(memory, bells[1]), nil); err == nil {
 		segment, err = mapSegment(memory)
 	}
 	if err != nil {
-		bell.Close()
+		second.Close()
 		return nil, err
 	}
-	return newSharedStream(segment, 0, c, bell), nil
+	return newSharedStream(segment, 0, c, second), nil
 }
 
 // Shared takes over a connection from the listener of ListenShared.
@@ -103,16 +102,16 @@ func takeSegment(c *net.UnixConn) (stream, error) {
 	if len(files) != 2 {
 		return nil, errors.New("the caller passed no shared memory")
 	}
-	bell := os.NewFile(uintptr(files[1]), "shared memory")
+	second := os.NewFile(uintptr(files[1]), "shared memory")
 	var segment []byte
 	if err = c.SetReadDeadline(time.Time{}); err == nil {
 		segment, err = mapSegment(files[0])
 	}
 	if err != nil {
-		bell.Close()
+		second.Close()
 		return nil, err
 	}
-	return newSharedStream(segment, 1, bell, c), nil
+	return newSharedStream(segment, 1, second, c), nil
 }
 
 // mapSegment refuses a file that is short or could shrink: touching it would kill the process.
@@ -140,13 +139,15 @@ func sameUser(c *net.UnixConn) error {
 	return nil
 }
 
+func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
 type sharedStream struct {
 	arena   *arena
 	out, in *ring
 }
 
 // newSharedStream is the end that writes ring out, 0 or 1, and reads the other.
-func newSharedStream(segment []byte, out int, outBell, inBell io.ReadWriteCloser) stream {
+func newSharedStream(segment []byte, out int, outBell, inBell bell) stream {
 	a := newArena(segment)
 	runtime.AddCleanup(a, func(segment []byte) { _ = unix.Munmap(segment) }, segment)
 	ring := func(i int) []byte { return segment[arenaSize+i*(ringHeader+ringSize):] }
@@ -158,3 +159,6 @@ func (s *sharedStream) Buffered() int                             { return int(s
 func (s *sharedStream) write(parts *net.Buffers, wait bool) error { return s.out.write(parts, wait) }
 func (s *sharedStream) Close() error                              { return errors.Join(s.in.close(), s.out.close()) }
 func (s *sharedStream) shared() *arena                            { return s.arena }
+func (s *sharedStream) await() error                              { return s.in.sleep(s.in.reader, s.in.readable) }
+func (s *sharedStream) peek(p []byte) bool                        { return s.in.peek(p) }
+func (s *sharedStream) poll(on bool)                              { s.in.poll(on) }

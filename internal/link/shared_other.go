@@ -10,6 +10,8 @@ import (
 
 // Shared memory rests on Linux's sealed memory files and abstract sockets. Elsewhere, links use TCP.
 
+func yield() {}
+
 func dialShared(string) stream { return nil }
 
 // ListenShared reports that this system has no shared-memory link.

@@ -19,7 +19,9 @@ type Route struct {
 
 // Config is what every batch needs.
 type Config struct {
-	Routes   []Route
+	Routes []Route
+	// Shards are those of the routes, each once.
+	Shards   []link.Target
 	Priority int32
 	// Session and Stream name the batch's stream to each partition.
 	Session uint64
@@ -52,9 +54,9 @@ type Batch struct {
 	changed signal
 	open    flight
 	frozen  flight
-	fetch   bool   // whether a flight is wanted even without pushes
-	awake   bool   // whether the sender will call Freeze again without a Wake
-	settled uint64 // flights that have ended
+	fetch   bool          // whether a flight is wanted even without pushes
+	awake   bool          // whether the sender will call Freeze again without a Wake
+	settled atomic.Uint64 // flights that have ended
 	flying  bool
 	closed  error // why no more pushes are accepted
 
@@ -93,7 +95,7 @@ func (b *Batch) accept() uint64 {
 
 // leave unlocks, wakes an idle sender if there is work, and returns the last flight that any work needs.
 func (b *Batch) leave() (last uint64) {
-	last = b.settled
+	last = b.settled.Load()
 	if b.flying {
 		last++
 	}
@@ -119,9 +121,10 @@ func (b *Batch) Mark(fetch bool) uint64 {
 
 // Await waits until a flight has settled.
 func (b *Batch) Await(ctx context.Context, flight uint64) error {
+	link.Poll(b.Shards, func() bool { return b.settled.Load() >= flight || ctx.Err() != nil })
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.settled < flight {
+	for b.settled.Load() < flight {
 		if b.failure != nil {
 			return b.failure
 		}
@@ -202,7 +205,7 @@ func (b *Batch) Settle(refusal error) (more bool) {
 	if b.failure == nil {
 		b.Ledger.Settle(b.frozen.pushes, refusal)
 		b.frozen.pushes, b.flying = 0, false
-		b.settled++
+		b.settled.Add(1)
 		b.changed.broadcast()
 	}
 	b.awake = b.failure == nil && (b.open.pushes > 0 || b.fetch)

@@ -141,7 +141,7 @@ func (d *Dense) lend(grad, out []float32) (flight uint64, ok bool) {
 	b.launch()
 	d.loan, d.out = grad, out
 	wake := !b.awake
-	b.awake, flight = true, b.settled+1
+	b.awake, flight = true, b.settled.Load()+1
 	b.mu.Unlock()
 	if wake {
 		b.Wake()
@@ -156,7 +156,7 @@ func (d *Dense) reclaim(flight uint64, grad []float32) {
 	defer b.mu.Unlock()
 	b.flightMu.Lock()
 	defer b.flightMu.Unlock()
-	if b.settled < flight {
+	if b.settled.Load() < flight {
 		if b.failure == nil {
 			d.frozen.values = append(d.frozen.values[:0], grad...)
 		}
@@ -192,7 +192,7 @@ func (b *DenseBatch) fill(route int, call *link.Call) bool {
 		return true
 	}
 	// The payload is a copy, small enough to stay in cache, so a link never holds a caller's memory.
-	call.Body = b.Routes[route].Shard.NewBuffer(4 * n)
+	call.Body = b.Routes[route].Shard.Conn().NewBuffer(4 * n)
 	payload := kernel.View[float32](call.Body.B)
 	for _, d := range b.variables {
 		if d.frozen.pushes == 0 {

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/link"
@@ -32,6 +33,7 @@ type Binding struct {
 	Table    *merge.Table
 
 	routes   []merge.Route
+	shards   []link.Target // of the routes, each once
 	priority int32
 }
 
@@ -96,6 +98,9 @@ func (s *Session) locate(outcome *wire.Outcome) []*Binding {
 		b := &Binding{Placement: p, Session: s}
 		for i, owner := range p.Owners {
 			b.routes = append(b.routes, merge.Route{Shard: shards[owner], Partition: p.First + uint64(i)})
+			if !slices.Contains(p.Owners[:i], owner) {
+				b.shards = append(b.shards, shards[owner])
+			}
 		}
 		bindings = append(bindings, b)
 	}
@@ -103,7 +108,7 @@ func (s *Session) locate(outcome *wire.Outcome) []*Binding {
 }
 
 func (b *Binding) pipeline(ctx context.Context, consume func(*link.Call) error) *pipeline {
-	return &pipeline{ctx: ctx, session: b.Session, priority: b.priority, consume: consume}
+	return &pipeline{ctx: ctx, session: b.Session, shards: b.shards, priority: b.priority, consume: consume}
 }
 
 func (b *Binding) loadSnapshot(ctx context.Context, snapshot *merge.Snapshot) error {
@@ -137,7 +142,7 @@ func (s *Session) batch(declarations []Declaration, bindings []*Binding) []*merg
 		d := declarations[i]
 		b.priority = d.Priority
 		config := merge.Config{
-			Routes: b.routes, Priority: d.Priority, Session: s.id,
+			Routes: b.routes, Shards: b.shards, Priority: d.Priority, Session: s.id,
 			MaxMerge: s.MaxMerge, MaxBytes: s.MaxBytes, Ledger: s.Ledger, Step: &s.Step,
 		}
 		if b.Variable.Table != nil {

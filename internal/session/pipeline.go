@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/braid-ml/braid/internal/link"
@@ -49,6 +50,7 @@ var futures = sync.Pool{New: func() any {
 type pipeline struct {
 	ctx      context.Context
 	session  *Session
+	shards   []link.Target
 	priority int32
 	consume  func(*link.Call) error // may be nil
 	pending  []*future
@@ -110,6 +112,9 @@ func (p *pipeline) next() error {
 
 // finish waits for the remaining answers.
 func (p *pipeline) finish() error {
+	p.cork.Flush()
+	unanswered := func(f *future) bool { return len(f.answered) == 0 }
+	link.Poll(p.shards, func() bool { return !slices.ContainsFunc(p.pending, unanswered) || p.ctx.Err() != nil })
 	for len(p.pending) > 0 {
 		if err := p.next(); err != nil {
 			return err

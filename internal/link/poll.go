@@ -1,0 +1,98 @@
+package link
+
+import "time"
+
+const (
+	// spinTime covers the other end's work on a partition, and its wake-up.
+	spinTime = 150 * time.Microsecond
+	// maxRest is the most waits that go straight to sleep after a spin that found nothing.
+	maxRest = 256
+)
+
+// spinner decides whether a wait begins with a spin. Spinning hurts once processes
+// outnumber cores, so each one that finds nothing doubles the rest from it.
+type spinner struct{ rest, resting int }
+
+func (s *spinner) rests() bool {
+	s.resting = max(s.resting-1, -1)
+	return s.resting >= 0
+}
+
+// spin reports whether ready came true in time.
+func (s *spinner) spin(ready func() bool) bool {
+	if ready() {
+		return true
+	}
+	for start := time.Now(); ; {
+		yield() // the other end may be waiting for this very core
+		if time.Since(start) > spinTime {
+			break
+		}
+		if ready() {
+			s.rest /= 2
+			return true
+		}
+	}
+	s.resting, s.rest = s.rest, min(2*s.rest+1, maxRest)
+	return false
+}
+
+// pollable is a stream that can be read without a system call.
+type pollable interface {
+	// await returns when there may be something to read. It may overlap with the other methods.
+	await() error
+	// peek fills p without consuming it, if so much is there.
+	peek(p []byte) bool
+	// poll tells the other end whether it can spare itself the trouble of ending an await.
+	poll(on bool)
+}
+
+// Poll reads answers from the targets' shared memory on the calling goroutine, for
+// as long as they keep coming and done is false. That saves the wake-ups of the
+// reader and of the caller, which cost more than a small call. The caller then
+// waits as it would have without it.
+func Poll(targets []Target, done func() bool) {
+	var room [8]*reader
+	readers := room[:0]
+	for _, t := range targets {
+		if c := t.Conn(); c != nil && c.reader.source != nil && len(readers) < len(room) && c.reader.turn.TryLock() {
+			readers = append(readers, c.reader)
+		}
+	}
+	if len(readers) == 0 {
+		return
+	}
+	if s := &readers[0].spinner; !s.rests() {
+		for _, r := range readers {
+			r.source.poll(true)
+		}
+		progress := func() (moved bool) {
+			for _, r := range readers {
+				moved = r.readWhole() || moved
+			}
+			return moved || done()
+		}
+		for !done() && s.spin(progress) { //nolint:revive // the work is in progress
+		}
+		for _, r := range readers {
+			r.source.poll(false)
+		}
+	}
+	for _, r := range readers {
+		r.turn.Unlock()
+	}
+}
+
+// readWhole reads the next frame, if that needs no waiting.
+func (r *reader) readWhole() bool {
+	if r.ctx.Err() != nil || !r.source.peek(r.prefix[:]) {
+		return false
+	}
+	if f, err := parseFrame(&r.prefix); err == nil && r.stream.Buffered() < f.size() {
+		return false
+	}
+	if err := r.frame(); err != nil {
+		r.cancel(err)
+	}
+	return true
+}
