@@ -23,27 +23,36 @@ type coordinatorActor struct {
 	node    *node
 	machine *coordinator.Machine
 	formed  bool
-	shards  map[string]link.Target // enlisted, or asked to be
+	shards  map[string]*recruit // enlisted, or asked to be
 	calls   map[coordinator.Key]*link.Call
 	absent  map[string]time.Duration // how long each caller's link has been down
+}
+
+// recruit is one enlistment of a shard. News of an earlier one is ignored.
+type recruit struct {
+	*wire.Shard
+	link.Target
+	announced bool // whether gossip has shown it in this cluster
+	refused   bool
 }
 
 // What shards answer.
 type (
 	enlisted struct {
-		shard *wire.Shard
+		shard *recruit
 		call  *link.Call
 	}
 	mapped struct {
-		sent coordinator.Map
-		err  error
+		shard *recruit
+		sent  coordinator.Map
+		err   error
 	}
 )
 
 func spawnCoordinator(c actor.Context, n *node) *actor.PID {
 	a := &coordinatorActor{
 		node: n, machine: coordinator.New(rand.Uint64() >> 16),
-		shards: map[string]link.Target{}, calls: map[coordinator.Key]*link.Call{}, absent: map[string]time.Duration{},
+		shards: map[string]*recruit{}, calls: map[coordinator.Key]*link.Call{}, absent: map[string]time.Duration{},
 	}
 	return c.Spawn(actor.PropsFromProducer(func() actor.Actor { return a }))
 }
@@ -64,18 +73,17 @@ func (a *coordinatorActor) Receive(c actor.Context) {
 	case *enlisted:
 		a.admit(c, m)
 	case *mapped:
-		if !a.node.lost(m.sent.Shard) { // or else its peer says so
+		if errors.Is(m.err, protocol.ErrShardLost) {
+			a.dismiss(c, m.shard, m.err)
+		} else if a.shards[m.shard.Name] == m.shard {
 			a.send(c, a.machine.Acknowledge(m.sent, m.err))
 		}
 	case linkChanged:
 		a.send(c, a.machine.Link(m.node, m.up))
 	case nodeLost:
-		if errors.Is(m.cause, protocol.ErrShardLost) {
-			delete(a.shards, m.node) // it may come back, empty
-		} else {
-			a.node.config.Log.Warn("a shard cannot be used", "cause", m.cause)
+		if shard := a.shards[m.node]; shard != nil && a.node.lost(m.node) {
+			a.dismiss(c, shard, m.cause)
 		}
-		a.send(c, a.machine.Remove(m.node, m.cause))
 	case callerChanged:
 		a.caller(c, m)
 	}
@@ -85,12 +93,16 @@ func (a *coordinatorActor) Receive(c actor.Context) {
 func (a *coordinatorActor) recruit(c actor.Context) {
 	n, self := a.node, c.Self()
 	for _, m := range n.view.Select(func(m membership.Member) bool { return m.Shard && (m.Cluster == "" || m.Cluster == n.name) }) {
-		if a.shards[m.Name] != nil {
+		if known := a.shards[m.Name]; known != nil {
+			if known.announced && m.Cluster == "" {
+				a.dismiss(c, known, emptied(known.Shard))
+			}
+			known.announced = m.Cluster != ""
 			continue
 		}
-		shard := &wire.Shard{Name: m.Name, Addr: m.Addr, Cluster: n.name}
-		a.shards[m.Name] = n.watch(shard, self)
-		a.shards[m.Name].Send(&link.Call{
+		shard := &recruit{Shard: &wire.Shard{Name: m.Name, Addr: m.Addr, Cluster: n.name}}
+		shard.Target, a.shards[m.Name] = n.watch(shard.Shard, self), shard
+		shard.Send(&link.Call{
 			Request:  wire.Request{Op: wire.Op_OP_ENLIST, Enlist: &wire.Enlist{Cluster: n.name, Coordinator: n.endpoint(n.name)}},
 			Priority: link.Control, Done: func(call *link.Call) { n.system.Root.Send(self, &enlisted{shard, call}) },
 		})
@@ -99,16 +111,29 @@ func (a *coordinatorActor) recruit(c actor.Context) {
 
 func (a *coordinatorActor) admit(c actor.Context, m *enlisted) {
 	n := a.node
-	if err := m.call.Err(); err != nil {
-		n.config.Log.Debug("a shard did not enlist", "shard", m.shard.Name, "cause", err)
+	if err := m.call.Err(); err != nil || a.shards[m.shard.Name] != m.shard {
+		a.dismiss(c, m.shard, err)
 		return
 	}
-	a.send(c, a.machine.AddShard(m.shard, m.call.Reply.Restores))
+	a.send(c, a.machine.AddShard(m.shard.Shard, m.call.Reply.Restores))
 	n.config.Log.Debug("a shard enlisted", "shard", m.shard.Name, "shards", a.machine.Shards())
 	if !a.formed && a.machine.Shards() >= n.config.Expect {
 		a.formed = true
 		c.Send(c.Parent(), formed{})
 	}
+}
+
+// dismiss ends a shard's jobs. If it is alive it is recruited again, empty, unless it refuses our greeting.
+func (a *coordinatorActor) dismiss(c actor.Context, shard *recruit, cause error) {
+	if a.shards[shard.Name] != shard || shard.refused {
+		return
+	}
+	if shard.refused = errors.Is(cause, protocol.ErrUnreachable); shard.refused {
+		a.node.config.Log.Warn("a shard cannot be used", "cause", cause)
+	} else {
+		delete(a.shards, shard.Name)
+	}
+	a.send(c, a.machine.Remove(shard.Name, cause))
 }
 
 func (a *coordinatorActor) request(c actor.Context, call *link.Call) {
@@ -160,7 +185,7 @@ func (a *coordinatorActor) send(c actor.Context, effects coordinator.Effects) {
 		if shard := a.shards[m.Shard]; shard != nil {
 			shard.Send(&link.Call{
 				Request:  wire.Request{Op: wire.Op_OP_MAP, Map: m.JobMap},
-				Priority: link.Control, Done: func(call *link.Call) { root.Send(self, &mapped{m, call.Err()}) },
+				Priority: link.Control, Done: func(call *link.Call) { root.Send(self, &mapped{shard, m, call.Err()}) },
 			})
 		}
 	}

@@ -43,7 +43,7 @@ func (l *seedLog) found() {
 func (l *seedLog) hopeless(n *node) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(n.config.Seeds) > 0 && !l.housed && len(n.view.Peers()) == 1 && (!l.answered || n.config.Expect == 0)
+	return len(n.config.Seeds) > 0 && !l.housed && len(membership.Peers[Peer](&n.view)) == 1 && (!l.answered || n.config.Expect == 0)
 }
 
 // failures describes the seeds, or returns "" if one of them answered last time.
@@ -86,6 +86,8 @@ func (n *node) obstacle(waited time.Duration) string {
 		return fmt.Sprintf("shard %s at %s has not answered for %v; can this node reach that address?", coordinators[0].Name, coordinators[0].Addr, waited)
 	case failures != "":
 		return fmt.Sprintf(`join %s for %v; is "braid shard" running there?`, failures, waited)
+	case len(shards) >= expect && expect > 0:
+		return fmt.Sprintf("the founder of the cluster at %s has not answered for %v; restart it", seeds, waited)
 	case expect > 0:
 		if seeds == "" {
 			seeds = n.gossip.Addr()

@@ -164,6 +164,9 @@ func (h *host) join(c actor.Context, cluster, leader string) {
 
 // follow makes the partitions match a map. Calls that come after it find them so.
 func (h *host) follow(c actor.Context, m *wire.JobMap) error {
+	if h.clusterID() == "" {
+		return emptied(h.node.endpoint("")) // its partitions must never come back as zeros
+	}
 	if job := h.jobs[m.GetJob()]; m == nil || job != nil && job.version >= m.Version {
 		return nil
 	}
@@ -187,6 +190,10 @@ func (h *host) follow(c actor.Context, m *wire.JobMap) error {
 		h.routes.Unlock()
 	}
 	return nil
+}
+
+func emptied(shard *wire.Shard) error {
+	return protocol.Errorf(protocol.ErrShardLost, "shard %s at %s is lost: it emptied itself when the coordinator stopped answering", shard.Name, shard.Addr)
 }
 
 // retain forgets a job, and stops those of its partitions that are not in keep.

@@ -97,7 +97,7 @@ func (n *node) startNetwork(ctx context.Context) (err error) {
 	}
 	config := membership.Config{
 		Network: n.config.Network, Name: n.name, Meta: n.meta,
-		View: &n.view, Changed: n.membersChanged, Log: n.config.Log,
+		View: &n.view, Changed: n.membersChanged, Timeout: n.config.Timeout, Log: n.config.Log,
 	}
 	if n.host != nil {
 		config.Links = n.host.acceptTCP
@@ -133,6 +133,7 @@ func (n *node) Stop() {
 
 func (n *node) Name() string             { return n.name }
 func (n *node) Log() *slog.Logger        { return n.config.Log }
+func (n *node) Timeout() time.Duration   { return n.config.Timeout }
 func (n *node) View() *membership.View   { return &n.view }
 func (n *node) Context() context.Context { return n.ctx }
 

@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -38,7 +39,6 @@ func (callProcess) Stop(*actor.PID)                             {}
 type remote struct {
 	link.Line
 	shard   *wire.Shard
-	peer    <-chan *actor.PID
 	running sync.Mutex // held from dialling until the connection ends
 
 	watchers []*actor.PID // guarded by the node's lock
@@ -70,9 +70,9 @@ func (n *node) watch(shard *wire.Shard, watcher *actor.PID) link.Target {
 	if r == nil || r.Err() != nil && watcher != nil {
 		r = &remote{shard: shard}
 		n.remotes[shard.Name] = r
-		r.peer = n.spawnLater(actor.PropsFromProducer(func() actor.Actor { return &peerActor{node: n, remote: r} }), restart)
+		n.spawnLater(actor.PropsFromProducer(func() actor.Actor { return &peerActor{node: n, remote: r} }), restart)
 	}
-	if watcher != nil {
+	if watcher != nil && !slices.ContainsFunc(r.watchers, watcher.Equal) {
 		r.watchers = append(r.watchers, watcher)
 	}
 	return target{r, n.system.Root, pid}

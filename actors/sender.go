@@ -10,9 +10,8 @@ import (
 	"github.com/braid-ml/braid/internal/protocol"
 )
 
-// window is how many payloads, of about 256 KiB each, a sender has unanswered for
-// each shard. More would hide a longer round trip, but push each other out of the cache.
-const window = 8
+// inlineAnswers is how many answers one goroutine handles for a sender before it gets back to its own work.
+const inlineAnswers = 64
 
 type wake struct{}
 
@@ -26,8 +25,7 @@ type senderActor struct {
 	calls      []link.Call // one for each route
 	sequences  []uint64
 	next       int // the first route that this flight has not visited
-	unanswered int
-	window     int
+	unanswered int // bytes
 	cork       link.Cork
 
 	applied, refused int // payloads of this flight
@@ -36,13 +34,12 @@ type senderActor struct {
 
 func (n *node) StartSender(b *merge.Batch, fail func(error)) (stop func()) {
 	s := &senderActor{node: n, batch: b, fail: fail, calls: make([]link.Call, len(b.Routes)), sequences: make([]uint64, len(b.Routes))}
-	s.window = window * len(b.Shards)
 	var pid *actor.PID
 	answered := func(call *link.Call) { n.system.Root.Send(pid, call) }
 	for i := range s.calls {
 		s.calls[i] = link.Call{Priority: b.Priority, Tag: i, From: n.name, Done: answered}
 	}
-	pid = n.spawn(actor.PropsFromProducer(func() actor.Actor { return s }, inline(2*s.window)), stopAnd(fail))
+	pid = n.spawn(actor.PropsFromProducer(func() actor.Actor { return s }, inline(inlineAnswers)), stopAnd(fail))
 	b.Wake = func() { n.system.Root.Send(pid, wake{}) }
 	return func() { n.system.Root.Stop(pid) }
 }
@@ -65,7 +62,11 @@ func (s *senderActor) Receive(c actor.Context) {
 
 // advance fills the window, and settles the flight when it is over.
 func (s *senderActor) advance() {
-	for ; s.next < len(s.calls) && s.unanswered < s.window; s.next++ {
+	window := 0
+	for _, shard := range s.batch.Shards {
+		window += shard.Conn().Window()
+	}
+	for ; s.next < len(s.calls) && s.unanswered < window; s.next++ {
 		s.send(s.next)
 	}
 	s.cork.Flush()
@@ -86,7 +87,7 @@ func (s *senderActor) send(i int) {
 		s.sequences[i]++
 		r.Session, r.Stream, r.Sequence = s.batch.Session, s.batch.Stream, s.sequences[i]
 	}
-	s.unanswered++
+	s.unanswered += call.Cost()
 	s.cork.Send(route.Shard, call)
 }
 
@@ -111,7 +112,7 @@ func (s *senderActor) take(call *link.Call) error {
 	default:
 		return err
 	}
-	s.unanswered--
+	s.unanswered -= call.Cost()
 	return nil
 }
 

@@ -37,9 +37,17 @@ type ShardConfig struct {
 	Logger *slog.Logger
 }
 
-// Peer is a process in the cluster, as gossip knows it: its Name, its Role
-// ("shard", "trainer" or "reader"), its Addr and its Job.
-type Peer = membership.Peer
+// Peer is a process in the cluster, as gossip knows it.
+type Peer struct {
+	// Name is unique to one start of the process.
+	Name string `json:"name"`
+	// Role is "shard", "trainer" or "reader". Later releases may add others.
+	Role string `json:"role"`
+	// Addr is empty for a process that does not listen.
+	Addr string `json:"addr"`
+	// Job is empty for a shard.
+	Job string `json:"job,omitempty"`
+}
 
 // Shard is a parameter shard in this process.
 type Shard struct {
@@ -121,11 +129,11 @@ func (s *Shard) restore(saved *checkpoint.Reader) error {
 func (s *Shard) Addr() string { return s.node.gossip.Addr() }
 
 // Peers returns the processes in the cluster, this one included.
-func (s *Shard) Peers() []Peer { return s.node.view.Peers() }
+func (s *Shard) Peers() []Peer { return membership.Peers[Peer](&s.node.view) }
 
 // WatchPeers yields Peers now and after each change, until ctx or the shard ends.
 func (s *Shard) WatchPeers(ctx context.Context) iter.Seq[[]Peer] {
-	return s.node.view.Watch(ctx, s.done)
+	return membership.Watch[Peer](ctx, &s.node.view, s.done)
 }
 
 // Done is closed once the shard has ended and released its port.

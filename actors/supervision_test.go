@@ -83,7 +83,10 @@ func wantPanic(t *testing.T, err error, who string) {
 
 func TestPeerAndMembershipRestartWithoutLoss(t *testing.T) {
 	r := newRig(t)
-	peer := <-r.trainer.remotes[r.shard.name].peer
+	peer := r.trainer.system.NewLocalPID(r.trainer.root.Id + "/$4") // after the guardian, the root and membership
+	if _, ok := r.trainer.system.ProcessRegistry.Get(peer); !ok {
+		t.Fatal("no such actor:", peer)
+	}
 	for i := 1; i <= 100; i++ {
 		if i%20 == 1 {
 			r.trainer.system.Root.Send(peer, (*attemptEnded)(nil))

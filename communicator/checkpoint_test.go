@@ -1,12 +1,14 @@
 package communicator_test
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/braid-ml/braid/actors"
 	"github.com/braid-ml/braid/communicator"
@@ -179,4 +181,15 @@ func TestKilledShardResumesFromItsCheckpoint(t *testing.T) {
 			wantAll(t, values(t, dense(started(t, on(shards[victim])), "w", 2<<16)), -1)
 		})
 	}
+}
+
+func TestRestoreThatIsGivenUpOnStillFinishes(t *testing.T) {
+	ctx, dir, shard := t.Context(), t.TempDir(), cluster(t, 1)[0]
+	c := started(t, on(shard))
+	w := dense(c, "w", 4)
+	check(t, w.Push(ctx, filled(4, 1)), c.Save(ctx, dir), w.Push(ctx, filled(4, 1)), c.Flush(ctx))
+	shard.freeze()
+	wantError(t, c.Restore(within(t, time.Second), dir), context.DeadlineExceeded, "goes on")
+	shard.thaw()
+	eventually(t, "the checkpoint's values are back", func() bool { return values(t, w)[0] == -1 })
 }

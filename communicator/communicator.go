@@ -93,19 +93,19 @@ func (c *Communicator) start(ctx context.Context) (_ *term, err error) {
 			config.Node.Stop()
 		}
 	}()
-	// Being fenced this early, by a restore say, loses nothing.
+	// A restore or a drop this early loses nothing.
 	for fresh := c.config.Fresh; ; fresh = false {
 		t, err := c.open(ctx, config, fresh)
 		if err == nil {
 			if err = c.registerAll(ctx, t); err == nil {
 				if t.Resumed && !c.config.ReadOnly {
-					c.config.Logger.Info("resuming from the values that the job already has", "job", c.config.Job, "step", t.Step.Load())
+					c.config.Logger.Info("joined a job that is resuming from the values of an earlier run or a restore", "job", c.config.Job, "step", t.Step.Load())
 				}
 				return t, nil
 			}
 			t.Close(ctx, err)
 		}
-		if !errors.Is(err, ErrFenced) {
+		if !errors.Is(err, ErrFenced) && !errors.Is(err, ErrDropped) {
 			return nil, err
 		}
 	}

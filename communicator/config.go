@@ -44,7 +44,8 @@ type Config struct {
 	// until a trainer has declared them; it changes nothing and no barrier waits for it.
 	ReadOnly bool
 	// Fresh drops what an earlier run left of the job. It drops nothing while a
-	// trainer is in the job, so every trainer of a run may set it.
+	// trainer is in the job, so every trainer of a run may set it if MinTrainers
+	// keeps the first from finishing before the last has joined.
 	Fresh bool
 	// MinTrainers holds back the first Step or Barrier until the job has had so many trainers at once.
 	MinTrainers int

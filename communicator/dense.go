@@ -98,7 +98,8 @@ func (d *Dense) Push(ctx context.Context, grad []float32) error {
 }
 
 // PushPull pushes grad and waits for values that include it. The two may be the
-// same slice. If ctx ends while it waits for them, the push still stands.
+// same slice. If ctx ends while it waits for them, the push still stands,
+// and values may be partly written.
 func (d *Dense) PushPull(ctx context.Context, grad, values []float32) error {
 	var outcome error // of a push that was accepted, and so must not be repeated
 	err := d.v.write(ctx, "push and pull", func(b *session.Binding) error {
@@ -115,9 +116,7 @@ func (d *Dense) PushPull(ctx context.Context, grad, values []float32) error {
 		if !accepted {
 			return err
 		}
-		if outcome = err; err == nil {
-			outcome = d.v.c.ledger.Refusals()
-		}
+		outcome = err
 		return nil
 	})
 	if err != nil {

@@ -25,6 +25,8 @@ var (
 	// ErrFenced means that the job was restored, or went on without this trainer.
 	// The communicator joins it again by itself.
 	ErrFenced = protocol.ErrFenced
+	// ErrDropped means that the job was dropped, or started afresh by other trainers.
+	ErrDropped = protocol.ErrDropped
 	// ErrCheckpoint is a checkpoint that is missing, damaged or of a newer format.
 	ErrCheckpoint = protocol.ErrCheckpoint
 	// ErrInternal is a fault in braid.

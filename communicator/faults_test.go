@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -155,4 +156,56 @@ func TestFrozenTrainerIsFencedAndJoinsAgain(t *testing.T) {
 	if trainers := must(c.Job(bg)).Trainers; applied < 5 || applied+unconfirmed != 10 || trainers != 2 {
 		t.Fatalf("%d applied and %d unconfirmed of 10, with %d trainers in the job", applied, unconfirmed, trainers)
 	}
+}
+
+func TestWokenTrainerCannotTouchALaterRun(t *testing.T) {
+	t.Parallel()
+	shard := cluster(t, 1)[0]
+	sleeper, config := spawn(t, "trainer", "SEEDS="+shard.addr), on(shard)
+	service := started(t, communicator.Config{Seeds: config.Seeds, ReadOnly: true})
+	sleeper.push(3)
+	sleeper.freeze()
+	waiter := started(t, config)
+	check(t, waiter.Barrier(within(t, time.Minute), "without the sleeper"), waiter.Stop(bg))
+
+	config.Fresh = true
+	c := started(t, config)
+	w := dense(c, "w", 4)
+	wantAll(t, values(t, w), 0)
+	sleeper.thaw()
+	fmt.Fprintln(sleeper.stdin, 5)
+	if said := sleeper.line(); !strings.Contains(said, "started afresh") {
+		t.Fatalf("the sleeper said %q", said)
+	}
+	check(t, c.Refresh(bg))
+	wantAll(t, values(t, w), 0)
+	<-service.Done()
+	wantError(t, service.Err(), communicator.ErrDropped)
+}
+
+func TestShardThatGaveUpOnItsFounderNeverServesZeros(t *testing.T) {
+	t.Parallel()
+	var log journal
+	founder := spawn(t, "shard", "EXPECT=2")
+	shardHere(t, actors.ShardConfig{Seeds: []string{founder.addr}, Timeout: 2 * time.Second, Logger: log.logger()})
+	first, config := started(t, on(founder)), on(founder)
+	check(t, dense(first, "w", 2<<16).Push(bg, filled(2<<16, 1)), first.Stop(bg))
+	founder.freeze()
+	log.await(t, "the coordinator is gone")
+	founder.thaw()
+
+	c := trainer(t, config)
+	dense(c, "w", 2<<16)
+	wantError(t, c.Start(bg), communicator.ErrShardLost, "--restore")
+	config.Fresh = true
+	wantAll(t, values(t, dense(started(t, config), "w", 2<<16)), 0)
+}
+
+func TestTimeoutBoundsAStartOnASilentShard(t *testing.T) {
+	t.Parallel()
+	shards := cluster(t, 2)
+	wantAll(t, values(t, dense(started(t, on(shards[0])), "w", 1)), 0)
+	shards[1].freeze()
+	c := trainer(t, communicator.Config{Seeds: []string{shards[0].addr}, Timeout: 2 * time.Second})
+	wantError(t, c.Start(within(t, 30*time.Second)), communicator.ErrShardLost, shards[1].addr, "no answer for 2s")
 }

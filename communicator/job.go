@@ -10,6 +10,7 @@ import (
 	"github.com/braid-ml/braid/actors"
 	"github.com/braid-ml/braid/internal/checkpoint"
 	"github.com/braid-ml/braid/internal/coordinator"
+	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/session"
 	"github.com/braid-ml/braid/internal/wire"
@@ -50,8 +51,7 @@ func (c *Communicator) Job(ctx context.Context) (info JobInfo, err error) {
 	return info, wrap("describe the job", err)
 }
 
-// Peer is a process in the cluster, as gossip knows it: its Name, its Role
-// ("shard", "trainer" or "reader"), its Addr and its Job.
+// Peer is a process in the cluster, as gossip knows it.
 type Peer = actors.Peer
 
 // Peers returns the processes in the cluster, this one included, or nil unless the communicator is running.
@@ -59,14 +59,14 @@ func (c *Communicator) Peers() []Peer {
 	if !c.IsRunning() {
 		return nil
 	}
-	return c.term.Load().Node.View().Peers()
+	return membership.Peers[Peer](c.term.Load().Node.View())
 }
 
 // WatchPeers yields Peers now and after each change, until ctx ends or the communicator is not running.
 func (c *Communicator) WatchPeers(ctx context.Context) iter.Seq[[]Peer] {
 	return func(yield func([]Peer) bool) {
 		if c.IsRunning() {
-			c.term.Load().Node.View().Watch(ctx, c.life.Done())(yield)
+			membership.Watch[Peer](ctx, c.term.Load().Node.View(), c.life.Done())(yield)
 		}
 	}
 }
@@ -93,6 +93,7 @@ func (c *Communicator) Save(ctx context.Context, dir string) error {
 // Restore replaces the job with the checkpoint in dir, on whatever shards the cluster has.
 // Every trainer of the job is fenced, and joins it again with its handles intact.
 // A checkpoint that is damaged, or clashes with a declared variable, changes nothing.
+// Once it has begun to replace the job, only Stop interrupts it, which leaves no job.
 func (c *Communicator) Restore(ctx context.Context, dir string) error {
 	return wrap("restore "+dir, c.restore(ctx, dir))
 }
@@ -108,7 +109,37 @@ func (c *Communicator) restore(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	defer saved.Close()
+	if err := c.fits(saved); err != nil {
+		return errors.Join(err, saved.Close())
+	}
+	t, err := c.current(ctx)
+	if err != nil {
+		return errors.Join(err, saved.Close())
+	}
+	// Half a restore would leave no job at all, so ctx bounds only the wait for it.
+	result := make(chan error, 1)
+	go func() {
+		defer saved.Close()
+		err := session.Restore(c.life, t.Config, wire.Open_ROLE_RESTORER, saved)
+		if err == nil {
+			// The coordinator has fenced this session too, but its word may still be on the way.
+			t.Close(c.life, protocol.Errorf(ErrFenced, "the job was restored from a checkpoint"))
+		}
+		result <- err
+	}()
+	select {
+	case err = <-result:
+	case <-ctx.Done():
+		return fmt.Errorf("%w; the restore goes on in the background", ctx.Err())
+	}
+	if err == nil {
+		_, err = c.current(ctx)
+	}
+	return err
+}
+
+// fits checks a checkpoint against the declared variables.
+func (c *Communicator) fits(saved *checkpoint.Reader) error {
 	held := map[string]*wire.Variable{}
 	for _, v := range saved.Variables() {
 		held[v.Name] = v
@@ -120,17 +151,7 @@ func (c *Communicator) restore(ctx context.Context, dir string) error {
 			return err
 		}
 	}
-	t, err := c.current(ctx)
-	if err != nil {
-		return err
-	}
-	if err := session.Restore(ctx, t.Config, wire.Open_ROLE_RESTORER, saved); err != nil {
-		return err
-	}
-	// The coordinator has fenced this session too, but its word may still be on the way.
-	t.Close(ctx, protocol.Errorf(ErrFenced, "the job was restored from a checkpoint"))
-	_, err = c.current(ctx)
-	return err
+	return nil
 }
 
 // DropJob frees a job on the shards that config's seeds lead to. It refuses while

@@ -198,3 +198,12 @@ func TestServingStartsFirstAndChangesNothing(t *testing.T) {
 		t.Fatalf("the service has length %d, made a row, or is on the roster: %+v", w.Len(), info)
 	}
 }
+
+func TestLateTrainerCatchesUpThroughBarriers(t *testing.T) {
+	ctx, config := within(t, time.Minute), on(cluster(t, 1)[0])
+	early := started(t, config)
+	check(t, early.Barrier(ctx, "epoch 1"), early.Barrier(ctx, "epoch 2"))
+	late := started(t, config)
+	ahead := later(func() error { return early.Barrier(ctx, "epoch 3") })
+	check(t, late.Barrier(ctx, "epoch 1"), late.Barrier(ctx, "epoch 2"), late.Barrier(ctx, "epoch 3"), <-ahead)
+}

@@ -2,7 +2,7 @@ package communicator
 
 // Ledger counts calls of Push and PushPull, other than those that fail on their
 // arguments, their context or a communicator that is not running.
-// Once a Flush or Stop has returned, Accepted = Applied + Refused + Unconfirmed.
+// Once Flush has succeeded or Stop has returned, Accepted = Applied + Refused + Unconfirmed.
 type Ledger struct {
 	Accepted uint64 `json:"accepted"`
 	Applied  uint64 `json:"applied"`

@@ -76,6 +76,7 @@ func (c *Communicator) flush(ctx context.Context, refresh bool) (err error) {
 
 // Barrier flushes, then waits until every trainer still in the job has called
 // Barrier with this name. The next Pull shows all that they pushed before.
+// A trainer that joined late is let through a barrier that the others have left behind.
 // A name may be used again. If the flush fails, the trainer has not arrived.
 func (c *Communicator) Barrier(ctx context.Context, name string) error {
 	err := c.ordered(ctx, "barrier", name, func(t *term) error {

@@ -117,10 +117,12 @@ func TestShardsRefusalIsReportedOnce(t *testing.T) {
 	check(t, emb.Push(ctx, []uint64{1}, []float32{1}))
 	check(t, emb.Push(ctx, []uint64{1, 1}, filled(2, math.MaxFloat32))) // finite until summed
 	check(t, emb.Push(ctx, []uint64{1}, []float32{1}))
+	eventually(t, "the push is refused", func() bool { return c.Ledger().Refused == 1 })
+	check(t, dense(c, "w", 1).PushPull(ctx, []float32{1}, []float32{0})) // which is no fault of this one's
 	wantError(t, c.Flush(ctx), communicator.ErrRefused, `"emb"`, "trainer-", "were applied")
 	check(t, c.Flush(ctx))
 	wantAll(t, rowsOf(t, emb, 1), -2)
-	wantLedger(t, c, communicator.Ledger{Accepted: 3, Applied: 2, Refused: 1})
+	wantLedger(t, c, communicator.Ledger{Accepted: 4, Applied: 3, Refused: 1})
 }
 
 func TestPrefetch(t *testing.T) {

@@ -22,10 +22,12 @@ type job struct {
 	// A run lasts from one time that the job has no trainer to the next.
 	run     uint64 // the id of its first session
 	resumed bool
-	joined  uint32 // the most trainers that this run has had at once
+	joined  uint32            // the most trainers that this run has had at once
+	passed  map[string]uint64 // the machine's version when it last passed each barrier
 
 	shards        []*wire.Shard // fixed by the first variable
 	nextShard     int
+	lineage       uint64 // the version at which its first generation was born
 	born, version uint64
 	changed       bool              // since the last map was sent
 	applied       map[string]uint64 // the version that each shard has
@@ -35,7 +37,7 @@ func (m *Machine) newJob(name string) *job {
 	m.version++
 	j := &job{
 		name: name, byName: map[string]*variable{}, blobs: map[string][]byte{},
-		born: m.version, version: m.version, applied: map[string]uint64{},
+		lineage: m.version, born: m.version, version: m.version, applied: map[string]uint64{}, passed: map[string]uint64{},
 	}
 	m.jobs[name] = j
 	return j
@@ -63,7 +65,7 @@ func (m *Machine) act(r *request, j *job) {
 func (j *job) known(r *request) bool {
 	for _, s := range j.shards {
 		if j.applied[s.Name] < r.version {
-			r.wait("shard %s at %s", s.Name, s.Addr)
+			r.waitOn(s)
 			return false
 		}
 	}
@@ -101,8 +103,15 @@ func (m *Machine) drop(j *job, cause error) {
 
 // fail drops a job but keeps the cause, so that nobody trains on from nothing unawares.
 func (m *Machine) fail(j *job, cause error) {
+	m.renew(j, cause).failure = cause
+}
+
+// renew drops a job, and returns its next generation, empty.
+func (m *Machine) renew(j *job, cause error) *job {
 	m.drop(j, cause)
-	m.newJob(j.name).failure = cause
+	next := m.newJob(j.name)
+	next.lineage = j.lineage
+	return next
 }
 
 func (m *Machine) dropOnRequest(r *request) {
@@ -114,7 +123,7 @@ func (m *Machine) dropOnRequest(r *request) {
 			m.refuse(r, protocol.ErrInvalid, "%d trainers are still in the job; stop them first", n)
 			return
 		}
-		m.drop(j, protocol.Errorf(protocol.ErrFenced, "the job was dropped"))
+		m.drop(j, protocol.Errorf(protocol.ErrDropped, "the job was dropped"))
 	}
 	m.answer(r, Answer{})
 }

@@ -58,6 +58,7 @@ func (m *Machine) AddShard(s *wire.Shard, restores string) Effects {
 		}
 	}
 	m.shards = append(m.shards, &shard{s, restores})
+	delete(m.offline, s.Name) // it has just answered
 	return m.settle()
 }
 

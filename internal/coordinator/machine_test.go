@@ -199,3 +199,13 @@ func TestTrainersWaitForAShardsCheckpoint(t *testing.T) {
 		t.Fatal("the trainer was not told that it resumes")
 	}
 }
+
+func TestBarriersOfSeveralGoroutinesDoNotReleaseEachOther(t *testing.T) {
+	s := newStory(t, 1)
+	s.join(1, 2)
+	s.barrier(1)
+	s.done(s.barrier(2))
+	again := s.barrier(1)
+	s.waiting(s.ask(2, &wire.Control{Command: &wire.Control_Barrier{Barrier: "other"}}))
+	s.waiting(again)
+}

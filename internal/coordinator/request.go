@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -25,9 +26,11 @@ type request struct {
 	node string
 	blob []byte
 
-	acted   bool   // whether it has changed the job, and only waits now
-	version uint64 // the map that the shards must have before the answer
-	waits   string // for what
+	acted   bool        // whether it has changed the job, and only waits now
+	version uint64      // the map that the shards must have before the answer
+	dropped bool        // whether it dropped an earlier run
+	waits   string      // for what
+	silent  *wire.Shard // if for a shard
 	done    bool
 }
 
@@ -123,13 +126,20 @@ func (m *Machine) report(r *request) {
 	outcome := new(wire.Outcome)
 	for _, other := range m.pending {
 		if other.Session == r.Session && !other.done && other.waits != "" {
-			outcome.Waits = append(outcome.Waits, other.waits)
+			outcome.Waits, outcome.Silent = append(outcome.Waits, other.waits), cmp.Or(outcome.Silent, other.silent)
 		}
 	}
 	m.answer(r, Answer{Outcome: outcome})
 }
 
-func (r *request) wait(format string, args ...any) { r.waits = fmt.Sprintf(format, args...) }
+func (r *request) wait(format string, args ...any) {
+	r.waits, r.silent = fmt.Sprintf(format, args...), nil
+}
+
+func (r *request) waitOn(s *wire.Shard) {
+	r.wait("shard %s at %s", s.Name, s.Addr)
+	r.silent = s
+}
 
 func (m *Machine) answer(r *request, a Answer) {
 	r.done, a.Key = true, Key{r.Session, r.Number}

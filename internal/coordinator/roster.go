@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/wire"
@@ -14,6 +13,7 @@ type session struct {
 	node     string
 	role     wire.Open_Role
 	job      *job
+	opened   uint64            // at this version of the machine
 	answered map[uint64]Answer // kept for repeats while the node awaits them
 }
 
@@ -49,6 +49,7 @@ func (m *Machine) open(r *request, s *session) {
 		s = &session{id: r.Session, node: r.node, role: r.GetOpen().Role, job: j, answered: map[uint64]Answer{}}
 		if s.role == wire.Open_ROLE_TRAINER && len(j.trainers()) == 0 {
 			j.run, j.resumed, j.joined = s.id, !j.empty(), 0
+			clear(j.passed)
 		}
 		m.sessions[s.id], j.sessions = s, append(j.sessions, s)
 		j.joined = max(j.joined, uint32(m.connected(j)))
@@ -56,15 +57,20 @@ func (m *Machine) open(r *request, s *session) {
 			j.restorer = s
 		}
 		m.act(r, j)
+		s.opened = m.version
 	}
 	if j := s.job; j.known(r) {
-		m.answer(r, Answer{Outcome: &wire.Outcome{Step: j.step, Resumed: j.resumed}})
+		m.answer(r, Answer{Outcome: &wire.Outcome{Step: j.step, Resumed: j.resumed, Lineage: j.lineage, Dropped: r.dropped}})
 	}
 }
 
 // admit returns the job that r may join, or nil if r must wait or has its answer.
 func (m *Machine) admit(r *request, open *wire.Open) *job {
 	j := m.jobs[open.Job]
+	if open.Lineage != 0 && (j == nil || j.lineage != open.Lineage) {
+		m.refuse(r, protocol.ErrDropped, "the job was dropped or started afresh meanwhile; start a new communicator to join what is there now")
+		return nil
+	}
 	if j == nil {
 		j = m.newJob(open.Job)
 	}
@@ -76,8 +82,7 @@ func (m *Machine) admit(r *request, open *wire.Open) *job {
 		return nil
 	}
 	if open.Role >= wire.Open_ROLE_RESTORER {
-		m.drop(j, protocol.Errorf(protocol.ErrFenced, "the job was restored from a checkpoint"))
-		return m.newJob(j.name)
+		return m.renew(j, protocol.Errorf(protocol.ErrFenced, "the job was restored from a checkpoint"))
 	}
 	for _, s := range m.shards {
 		if s.restores == j.name {
@@ -90,7 +95,8 @@ func (m *Machine) admit(r *request, open *wire.Open) *job {
 	}
 	stale := !j.empty() || j.failure != nil || j.step > 0
 	if open.Fresh && stale && len(j.trainers()) == 0 {
-		m.drop(j, protocol.Errorf(protocol.ErrFenced, "the job was started afresh"))
+		m.drop(j, protocol.Errorf(protocol.ErrDropped, "the job was started afresh"))
+		r.dropped = true
 		return m.newJob(j.name)
 	}
 	if j.failure != nil {
@@ -117,7 +123,7 @@ func (m *Machine) recover(r *request, j *job) bool {
 func (m *Machine) reachable(r *request, shards []*wire.Shard) bool {
 	for _, s := range shards {
 		if m.offline[s.Name] {
-			r.wait("shard %s at %s", s.Name, s.Addr)
+			r.waitOn(s)
 			return false
 		}
 	}
@@ -134,37 +140,5 @@ func (m *Machine) close(s *session, cause error) {
 	m.touch(j)
 	if j.restorer == s {
 		m.fail(j, protocol.Errorf(protocol.ErrCheckpoint, "%s stopped while it restored job %q", s.node, j.name))
-	}
-}
-
-// gathered reports whether this run has had n trainers at once.
-func (m *Machine) gathered(r *request, j *job, n uint32) bool {
-	j.joined = max(j.joined, uint32(m.connected(j)))
-	if j.joined < n {
-		r.wait("%d of the %d trainers of job %q to join", n-j.joined, n, j.name)
-	}
-	return j.joined >= n
-}
-
-// barrier answers one request of each trainer, once all have one pending under this name.
-func (m *Machine) barrier(r *request, s *session, name string) {
-	arrived := map[uint64]*request{}
-	for _, other := range slices.Backward(m.pending) {
-		if !other.done && other.GetBarrier() == name {
-			arrived[other.Session] = other
-		}
-	}
-	var missing []string
-	for _, t := range s.job.trainers() {
-		if arrived[t.id] == nil {
-			missing = append(missing, t.node)
-		}
-	}
-	if len(missing) > 0 {
-		r.wait("%s to reach barrier %q", strings.Join(missing, ", "), name)
-		return
-	}
-	for _, t := range s.job.trainers() {
-		m.answer(arrived[t.id], Answer{})
 	}
 }

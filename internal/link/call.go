@@ -74,7 +74,8 @@ func (c *Call) Reset() {
 // callOverhead makes even empty calls use up credit.
 const callOverhead = 1 << 10
 
-func (c *Call) cost() int {
+// Cost returns the bytes that the call counts against credit.
+func (c *Call) Cost() int {
 	if c.Priority == Control {
 		return 0
 	}

@@ -40,17 +40,18 @@ type Conn struct {
 	// Node names the other end.
 	Node string
 
-	stream stream
-	reader *reader
-	arena  *arena // nil over TCP
-	beat   time.Duration
-	serve  func(*Call) // nil on the calling side
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	heard  atomic.Bool  // whether anything came since the last beat
-	silent atomic.Int32 // beats since one did
-	worked atomic.Bool  // whether an answer or a beat ever came
-	held   atomic.Int64 // bytes of inbound calls not yet answered in full
+	stream    stream
+	reader    *reader
+	arena     *arena        // nil over TCP
+	roundTrip time.Duration // as connecting showed it
+	beat      time.Duration
+	serve     func(*Call) // nil on the calling side
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	heard     atomic.Bool  // whether anything came since the last beat
+	silent    atomic.Int32 // beats since one did
+	worked    atomic.Bool  // whether an answer or a beat ever came
+	held      atomic.Int64 // bytes of inbound calls not yet answered in full
 
 	mu     sync.Mutex
 	outbox queue
@@ -98,6 +99,16 @@ func (c *Conn) NewBuffer(n int) *Buffer {
 		return NewBuffer(n)
 	}
 	return c.arena.newBuffer(n)
+}
+
+// Window returns how many bytes of calls keep the connection, which may be nil, busy:
+// a round trip at 1 GB/s, and three partitions. More push each other out of the cache.
+func (c *Conn) Window() int {
+	window := 3 * slotSize
+	if c != nil {
+		window += int(c.roundTrip.Nanoseconds()) / slotSize * slotSize
+	}
+	return min(window, credit)
 }
 
 // Drop ends the connection without a goodbye, so the caller dials again.

@@ -44,15 +44,17 @@ func (d Dialer) Dial(ctx context.Context, shard *wire.Shard) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeWait)
 	defer cancel()
 	var s stream
+	var roundTrip time.Duration
 	if !d.TCPOnly {
 		s = dialShared(shard.Name)
 	}
 	if s == nil {
+		began := time.Now()
 		c, err := new(net.Dialer).DialContext(ctx, "tcp", shard.Addr)
 		if err != nil {
 			return nil, err
 		}
-		s = newTCPStream(c, nil)
+		s, roundTrip = newTCPStream(c, nil), time.Since(began)
 	}
 	mine := &wire.Greeting{
 		MinVersion: minVersion, MaxVersion: maxVersion,
@@ -71,7 +73,9 @@ func (d Dialer) Dial(ctx context.Context, shard *wire.Shard) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newConn(s, theirs.Node, d.Beat, max(1, int(theirs.Credit)), nil), nil
+	c := newConn(s, theirs.Node, d.Beat, max(1, int(theirs.Credit)), nil)
+	c.roundTrip = roundTrip
+	return c, nil
 }
 
 // Acceptor answers greetings for one shard.

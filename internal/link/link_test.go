@@ -54,7 +54,7 @@ func connect(t *testing.T, line *Line, d Dialer, shard *wire.Shard) (*Conn, <-ch
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, tcp := conn.stream.(*tcpStream); tcp != d.TCPOnly {
+	if tcp := conn.arena == nil; tcp != d.TCPOnly {
 		t.Fatalf("the link is a %T", conn.stream)
 	}
 	ended := make(chan error, 1)

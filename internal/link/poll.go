@@ -1,10 +1,14 @@
 package link
 
-import "time"
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
 
 const (
 	// spinTime covers the other end's work on a partition, and its wake-up.
-	spinTime = 150 * time.Microsecond
+	spinTime = 500 * time.Microsecond
 	// maxRest is the most waits that go straight to sleep after a spin that found nothing.
 	maxRest = 256
 )
@@ -18,10 +22,19 @@ func (s *spinner) rests() bool {
 	return s.resting >= 0
 }
 
+// spinning counts the goroutines that are. They leave half the cores to those with work.
+var spinning atomic.Int32
+
+var maxSpinning = int32(max(1, runtime.GOMAXPROCS(0)/2))
+
 // spin reports whether ready came true in time.
 func (s *spinner) spin(ready func() bool) bool {
 	if ready() {
 		return true
+	}
+	defer spinning.Add(-1)
+	if spinning.Add(1) > maxSpinning {
+		return false
 	}
 	for start := time.Now(); ; {
 		yield() // the other end may be waiting for this very core
@@ -37,17 +50,19 @@ func (s *spinner) spin(ready func() bool) bool {
 	return false
 }
 
-// pollable is a stream that can be read without a system call.
+// pollable is a stream that a caller can read in place of the reader.
 type pollable interface {
 	// await returns when there may be something to read. It may overlap with the other methods.
 	await() error
+	// holds reports whether n bytes can be read without waiting.
+	holds(n int) bool
 	// peek fills p without consuming it, if so much is there.
 	peek(p []byte) bool
 	// poll tells the other end whether it can spare itself the trouble of ending an await.
 	poll(on bool)
 }
 
-// Poll reads answers from the targets' shared memory on the calling goroutine, for
+// Poll reads answers from the targets on the calling goroutine, for
 // as long as they keep coming and done is false. That saves the wake-ups of the
 // reader and of the caller, which cost more than a small call. The caller then
 // waits as it would have without it.
@@ -88,7 +103,7 @@ func (r *reader) readWhole() bool {
 	if r.ctx.Err() != nil || !r.source.peek(r.prefix[:]) {
 		return false
 	}
-	if f, err := parseFrame(&r.prefix); err == nil && r.stream.Buffered() < f.size() {
+	if f, err := parseFrame(&r.prefix); err == nil && !r.source.holds(f.size()) {
 		return false
 	}
 	if err := r.frame(); err != nil {

@@ -15,7 +15,7 @@ var inboundCalls = sync.Pool{New: func() any { return new(Call) }}
 // reader turns frames back into calls or answers.
 type reader struct {
 	*Conn
-	source pollable // set on the calling side of shared memory
+	source pollable // set on the calling side, where the stream allows
 
 	turn    sync.Mutex // held while reading
 	spinner spinner
@@ -41,19 +41,17 @@ func newReader(c *Conn) *reader {
 
 // run reads frames until the connection ends. Between frames, Poll may read some instead.
 func (r *reader) run() {
-	for {
-		var err error
-		if r.source != nil {
-			err = r.source.await()
-		}
+	for end := error(nil); ; end = r.source.await() {
 		r.turn.Lock()
-		if err == nil && r.ctx.Err() == nil && (r.source == nil || r.stream.Buffered() > 0) {
-			err = r.frame()
-		}
-		if err != nil {
-			r.cancel(err) // before Poll can go on from half a frame
+		for r.ctx.Err() == nil && (r.source == nil || r.source.holds(1)) {
+			if err := r.frame(); err != nil {
+				r.cancel(err)
+			}
 		}
 		r.turn.Unlock()
+		if end != nil {
+			r.cancel(end)
+		}
 		if r.ctx.Err() != nil {
 			return
 		}
@@ -192,7 +190,7 @@ func (r *reader) deliver(call *Call) {
 	r.mu.Lock()
 	delete(r.sent, call.id)
 	starved := r.credit <= 0
-	r.credit += call.cost()
+	r.credit += call.Cost()
 	r.mu.Unlock()
 	if starved {
 		r.flush()

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A shared-memory link is a memory file with an arena and a ring for each direction, and a
-// socket for each ring, which wakes a sleeping end and shows when the other has
+// A shared-memory link is a memory file with an arena and a ring for each direction,
+// and a socket for each ring, which wakes a sleeping end and shows when the other has
 // died. The caller makes the file and passes it over an abstract socket. Nothing
 // has a path, so everything vanishes with its processes.
 
@@ -162,3 +162,4 @@ func (s *sharedStream) shared() *arena                            { return s.are
 func (s *sharedStream) await() error                              { return s.in.sleep(s.in.reader, s.in.readable) }
 func (s *sharedStream) peek(p []byte) bool                        { return s.in.peek(p) }
 func (s *sharedStream) poll(on bool)                              { s.in.poll(on) }
+func (s *sharedStream) holds(n int) bool                          { return s.Buffered() >= n }

@@ -12,6 +12,8 @@ import (
 
 func yield() {}
 
+func polled(s *tcpStream, _ []byte) stream { return s }
+
 func dialShared(string) stream { return nil }
 
 // ListenShared reports that this system has no shared-memory link.

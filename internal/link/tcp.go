@@ -39,7 +39,7 @@ func newTCPStream(c net.Conn, read []byte) stream {
 		}
 		return true
 	}
-	return s
+	return polled(s, read)
 }
 
 func (s *tcpStream) write(parts *net.Buffers, wait bool) (err error) {

@@ -64,7 +64,7 @@ func (c *Conn) gather() bool {
 	defer c.mu.Unlock()
 	for len(c.outbox) > 0 && b.bytes < burstBytes {
 		call := c.outbox[0]
-		if c.credit <= 0 && call.cost() > 0 {
+		if c.credit <= 0 && call.Cost() > 0 {
 			break
 		}
 		var message header = &call.Request
@@ -85,7 +85,7 @@ func (c *Conn) gather() bool {
 			continue
 		}
 		// Charging only whole calls means that spent credit always has an answer coming.
-		c.credit -= call.cost()
+		c.credit -= call.Cost()
 		c.sent[call.id] = call
 	}
 	if c.signal != 0 {

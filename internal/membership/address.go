@@ -1,12 +1,14 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/go-sockaddr"
 
@@ -58,6 +60,28 @@ func resolve(ctx context.Context, hostPort string) ([]netip.AddrPort, error) {
 	}
 	slices.SortFunc(addrs, netip.AddrPort.Compare)
 	return addrs, nil
+}
+
+// awaitSeeds waits until some seed's name resolves. Until then there is no telling which interface to use.
+func (n Network) awaitSeeds(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for cause := error(nil); len(n.Seeds) > 0; {
+		for _, seed := range n.Seeds {
+			_, err := resolve(ctx, seed)
+			if err == nil {
+				return nil
+			}
+			cause = cmp.Or(cause, err)
+		}
+		select {
+		case <-time.After(500 * time.Millisecond):
+		case <-ctx.Done():
+			return protocol.Errorf(protocol.ErrUnreachable, "join %s: %v until the wait ended (%w); check the name",
+				strings.Join(n.Seeds, ","), cause, ctx.Err())
+		}
+	}
+	return nil
 }
 
 // plan chooses the addresses to bind and to advertise. An advertised port of 0 means the bound one.

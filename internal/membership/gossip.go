@@ -27,8 +27,9 @@ type Config struct {
 	Changed func()
 	// Links serves a connection that is not gossip, of which some bytes have been
 	// read. It must return by the time of Close. It may be nil.
-	Links func(c net.Conn, read []byte)
-	Log   *slog.Logger
+	Links   func(c net.Conn, read []byte)
+	Timeout time.Duration
+	Log     *slog.Logger
 }
 
 // Gossip is a node's membership in a cluster.
@@ -44,6 +45,11 @@ type Gossip struct {
 
 // Start listens, as a cluster of one until Join.
 func Start(ctx context.Context, config Config) (*Gossip, error) {
+	if config.Bind == "" {
+		if err := config.awaitSeeds(ctx, config.Timeout); err != nil {
+			return nil, err
+		}
+	}
 	bind, advertise, err := config.plan(ctx)
 	if err != nil {
 		return nil, err

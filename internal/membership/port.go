@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -15,6 +14,7 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/braid-ml/braid/internal/link"
+	"github.com/braid-ml/braid/internal/protocol"
 )
 
 // port is one port number, TCP and UDP, shared by gossip and links. It is memberlist's Transport.
@@ -38,10 +38,10 @@ func listen(bind, advertise netip.AddrPort, links func(net.Conn, []byte)) (*port
 		err = p.bind(bind)
 	}
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("%w; stop what uses port %d, or choose another with --bind (Config.Bind)", err, bind.Port())
+		return nil, protocol.Errorf(protocol.ErrInvalid, "%w; stop what uses port %d, or choose another with --bind (Config.Bind)", err, bind.Port())
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; check --bind (Config.Bind)", err)
+		return nil, protocol.Errorf(protocol.ErrInvalid, "%w; check --bind (Config.Bind)", err)
 	}
 	if p.advertise = advertise; advertise.Port() == 0 {
 		p.advertise = netip.AddrPortFrom(advertise.Addr(), p.tcp.Addr().(*net.TCPAddr).AddrPort().Port())

@@ -21,16 +21,12 @@ func (m Member) Endpoint() *wire.Shard {
 	return &wire.Shard{Name: m.Name, Addr: m.Addr, Cluster: m.Cluster}
 }
 
-// Peer is a process in the cluster.
-type Peer struct {
-	// Name is unique to one start of the process.
+// peer has the fields of the public type that describes a member.
+type peer = struct {
 	Name string `json:"name"`
-	// Role is "shard", "trainer" or "reader".
 	Role string `json:"role"`
-	// Addr is empty for a process that does not listen.
 	Addr string `json:"addr"`
-	// Job is empty for a shard that is nothing else.
-	Job string `json:"job,omitempty"`
+	Job  string `json:"job,omitempty"`
 }
 
 // Role names what a node is for.
@@ -106,18 +102,18 @@ func (v *View) Has(name string) bool {
 }
 
 // Peers returns the members as users see them.
-func (v *View) Peers() []Peer {
+func Peers[Peer ~peer](v *View) []Peer {
 	members, _ := v.Members()
-	return peers(members)
+	return peers[Peer](members)
 }
 
 // Watch yields the peers now and after each change, until ctx ends or done closes.
-func (v *View) Watch(ctx context.Context, done <-chan struct{}) iter.Seq[[]Peer] {
+func Watch[Peer ~peer](ctx context.Context, v *View, done <-chan struct{}) iter.Seq[[]Peer] {
 	return func(yield func([]Peer) bool) {
 		var last []Peer
 		for {
 			members, changed := v.Members()
-			if now := peers(members); !slices.Equal(now, last) {
+			if now := peers[Peer](members); !slices.Equal(now, last) {
 				if last = now; !yield(slices.Clone(now)) {
 					return
 				}
@@ -133,7 +129,7 @@ func (v *View) Watch(ctx context.Context, done <-chan struct{}) iter.Seq[[]Peer]
 	}
 }
 
-func peers(members []Member) []Peer {
+func peers[Peer ~peer](members []Member) []Peer {
 	list := make([]Peer, len(members))
 	for i, m := range members {
 		list[i] = Peer{Name: m.Name, Role: Role(m.Member), Addr: m.Addr, Job: m.Job}

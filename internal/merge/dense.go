@@ -112,9 +112,8 @@ func (s *sum) add(offset int, grad []float32) {
 func (d *Dense) PushPull(ctx context.Context, grad []float32, bound float32, values []float32) (accepted bool, err error) {
 	b := d.batch
 	if flight, lent := d.lend(grad, values); lent {
-		if err = b.Await(ctx, flight); err != nil {
-			d.reclaim(flight, grad)
-		}
+		err = b.Await(ctx, flight)
+		d.reclaim(flight, grad)
 		return true, err
 	}
 	flight, err := d.Push(ctx, grad, bound)
@@ -149,19 +148,21 @@ func (d *Dense) lend(grad, out []float32) (flight uint64, ok bool) {
 	return flight, true
 }
 
-// reclaim ends the loan of a caller that stopped waiting. The flight goes on from a copy.
+// reclaim ends a loan. If the caller stopped waiting, the flight goes on from a copy.
 func (d *Dense) reclaim(flight uint64, grad []float32) {
 	b := d.batch
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	settled := b.settled.Load()
+	if settled > flight || settled == flight && b.flying {
+		return // a later flight has ended it
+	}
 	b.flightMu.Lock()
 	defer b.flightMu.Unlock()
-	if b.settled.Load() < flight {
-		if b.failure == nil {
-			d.frozen.values = append(d.frozen.values[:0], grad...)
-		}
-		d.loan, d.out = nil, nil
+	if settled < flight && b.failure == nil {
+		d.frozen.values = append(d.frozen.values[:0], grad...)
 	}
+	d.loan, d.out = nil, nil
 }
 
 func (b *DenseBatch) freeze() {

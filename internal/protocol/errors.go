@@ -17,6 +17,7 @@ var (
 	ErrUnreachable = errors.New("cluster unreachable")
 	ErrShardLost   = errors.New("shard lost")
 	ErrFenced      = errors.New("session fenced")
+	ErrDropped     = errors.New("job dropped")
 	ErrCheckpoint  = errors.New("bad checkpoint")
 	ErrInternal    = errors.New("internal failure")
 )

@@ -17,6 +17,7 @@ var kinds = [...]error{
 	wire.Failure_KIND_UNREACHABLE: ErrUnreachable,
 	wire.Failure_KIND_STOPPED:     ErrStopped,
 	wire.Failure_KIND_CHECKPOINT:  ErrCheckpoint,
+	wire.Failure_KIND_DROPPED:     ErrDropped,
 }
 
 // Failure puts an error, which may be nil, in the form that crosses a link.

@@ -3,6 +3,7 @@ package session
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,6 +74,7 @@ func (s *Session) command(ctx context.Context, c *wire.Control) error {
 func (s *Session) report() {
 	tick := time.NewTicker(reportEvery)
 	defer tick.Stop()
+	var silence time.Duration
 	for stalled := 0; ; {
 		select {
 		case <-tick.C:
@@ -80,6 +82,12 @@ func (s *Session) report() {
 			return
 		}
 		outcome, _, _ := s.ask(s.ctx, plain(wire.Plain_PLAIN_REPORT), nil)
+		// The coordinator gives up on a shard too, but after its own timeout.
+		if shard := outcome.GetSilent(); shard == nil {
+			silence = 0
+		} else if silence += reportEvery; silence > s.Node.Timeout() {
+			s.cancel(protocol.Errorf(protocol.ErrShardLost, "shard %s at %s is lost: no answer for %v", shard.Name, shard.Addr, s.Node.Timeout()))
+		}
 		if len(outcome.GetWaits()) == 0 {
 			stalled = 0
 			s.waits.Store(nil)
@@ -111,9 +119,16 @@ func (s *Session) Publish(ctx context.Context, name string, data []byte) error {
 	if err := put(ctx, s, s.publishing, struct{}{}); err != nil {
 		return err
 	}
-	defer func() { <-s.publishing }()
-	_, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Publish{Publish: name}}, bytes.Clone(data))
-	return err
+	// The blob stays queued if the caller gives up, so the turn is held until its answer.
+	result := make(chan error, 1)
+	blob := bytes.Clone(data)
+	go func() {
+		_, _, err := s.ask(s.ctx, &wire.Control{Command: &wire.Control_Publish{Publish: name}}, blob)
+		<-s.publishing
+		result <- err
+	}()
+	err, waitErr := take(ctx, s, result)
+	return errors.Join(err, waitErr)
 }
 
 // Await returns a copy of a blob, once it is published.

@@ -31,6 +31,7 @@ type NodeConfig struct {
 type Node interface {
 	Name() string
 	Log() *slog.Logger
+	Timeout() time.Duration
 	View() *membership.View
 	// Context ends, with the cause, when the node begins to stop.
 	Context() context.Context

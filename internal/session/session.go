@@ -23,6 +23,8 @@ type Config struct {
 	Node        Node
 	Coordinator link.Target
 	Job         string
+	// Lineage is set by Open. A later session opened with it joins only the same job, or a restore of it.
+	Lineage uint64
 	// These are needed only to bind variables.
 	Ledger             *protocol.Ledger
 	MaxMerge, MaxBytes int
@@ -78,7 +80,7 @@ func newSession(config Config, role wire.Open_Role) *Session {
 // Open joins the job. ctx bounds only that.
 func Open(ctx context.Context, config Config, role wire.Open_Role, fresh bool) (*Session, error) {
 	s := newSession(config, role)
-	open := &wire.Open{Job: config.Job, Role: role, Fresh: fresh}
+	open := &wire.Open{Job: config.Job, Role: role, Fresh: fresh, Lineage: config.Lineage}
 	outcome, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Open{Open: open}}, nil)
 	if err == nil && outcome.GetIntact() {
 		err = ErrIntact
@@ -88,7 +90,10 @@ func Open(ctx context.Context, config Config, role wire.Open_Role, fresh bool) (
 		return nil, err
 	}
 	s.Step.Store(outcome.GetStep())
-	s.Resumed = outcome.GetResumed()
+	s.Resumed, s.Lineage = outcome.GetResumed(), outcome.GetLineage()
+	if outcome.GetDropped() {
+		s.Node.Log().Info("dropped what an earlier run left of the job", "job", s.Job)
+	}
 	s.send(plain(wire.Plain_PLAIN_WATCH), nil, func(call *link.Call) { s.cancel(call.Err()) })
 	return s, nil
 }
@@ -136,7 +141,7 @@ func (s *Session) check(err error) error {
 	if err == nil {
 		return nil
 	}
-	fatal := []error{protocol.ErrFenced, protocol.ErrShardLost, protocol.ErrUnreachable, protocol.ErrInternal}
+	fatal := []error{protocol.ErrFenced, protocol.ErrDropped, protocol.ErrShardLost, protocol.ErrUnreachable, protocol.ErrInternal}
 	if slices.ContainsFunc(fatal, func(kind error) bool { return errors.Is(err, kind) }) {
 		s.cancel(err)
 	}

@@ -101,6 +101,7 @@ const (
 	Failure_KIND_UNREACHABLE Failure_Kind = 6
 	Failure_KIND_STOPPED     Failure_Kind = 7
 	Failure_KIND_CHECKPOINT  Failure_Kind = 8
+	Failure_KIND_DROPPED     Failure_Kind = 9
 )
 
 // Enum value maps for Failure_Kind.
@@ -115,6 +116,7 @@ var (
 		6: "KIND_UNREACHABLE",
 		7: "KIND_STOPPED",
 		8: "KIND_CHECKPOINT",
+		9: "KIND_DROPPED",
 	}
 	Failure_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -126,6 +128,7 @@ var (
 		"KIND_UNREACHABLE": 6,
 		"KIND_STOPPED":     7,
 		"KIND_CHECKPOINT":  8,
+		"KIND_DROPPED":     9,
 	}
 )
 
@@ -716,10 +719,12 @@ func (*Control_Drop) isControl_Command() {}
 func (*Control_Plain) isControl_Command() {}
 
 type Open struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	Role          Open_Role              `protobuf:"varint,2,opt,name=role,proto3,enum=braid.wire.Open_Role" json:"role,omitempty"`
-	Fresh         bool                   `protobuf:"varint,3,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Role  Open_Role              `protobuf:"varint,2,opt,name=role,proto3,enum=braid.wire.Open_Role" json:"role,omitempty"`
+	Fresh bool                   `protobuf:"varint,3,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	// From a node that joins again: the lineage of the job that it was in.
+	Lineage       uint64 `protobuf:"varint,4,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -773,6 +778,13 @@ func (x *Open) GetFresh() bool {
 		return x.Fresh
 	}
 	return false
+}
+
+func (x *Open) GetLineage() uint64 {
+	if x != nil {
+		return x.Lineage
+	}
+	return 0
 }
 
 type Declare struct {
@@ -884,8 +896,14 @@ type Outcome struct {
 	Blobs []string `protobuf:"bytes,7,rep,name=blobs,proto3" json:"blobs,omitempty"`
 	Waits []string `protobuf:"bytes,8,rep,name=waits,proto3" json:"waits,omitempty"`
 	// To a recoverer: the job is intact, and no session was opened.
-	Intact        bool   `protobuf:"varint,9,opt,name=intact,proto3" json:"intact,omitempty"`
-	Run           uint64 `protobuf:"fixed64,10,opt,name=run,proto3" json:"run,omitempty"`
+	Intact bool   `protobuf:"varint,9,opt,name=intact,proto3" json:"intact,omitempty"`
+	Run    uint64 `protobuf:"fixed64,10,opt,name=run,proto3" json:"run,omitempty"`
+	// It stays the same through restores, and changes when the job is dropped or started afresh.
+	Lineage uint64 `protobuf:"varint,11,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	// Whether opening dropped what an earlier run left.
+	Dropped bool `protobuf:"varint,12,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	// To a report: a shard that one of the waits is for, and that is not answering.
+	Silent        *Shard `protobuf:"bytes,13,opt,name=silent,proto3" json:"silent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -990,15 +1008,36 @@ func (x *Outcome) GetRun() uint64 {
 	return 0
 }
 
+func (x *Outcome) GetLineage() uint64 {
+	if x != nil {
+		return x.Lineage
+	}
+	return 0
+}
+
+func (x *Outcome) GetDropped() bool {
+	if x != nil {
+		return x.Dropped
+	}
+	return false
+}
+
+func (x *Outcome) GetSilent() *Shard {
+	if x != nil {
+		return x.Silent
+	}
+	return nil
+}
+
 var File_braid_wire_control_proto protoreflect.FileDescriptor
 
 const file_braid_wire_control_proto_rawDesc = "" +
 	"\n" +
 	"\x18braid/wire/control.proto\x12\n" +
-	"braid.wire\x1a\x19braid/wire/variable.proto\"\x84\x02\n" +
+	"braid.wire\x1a\x19braid/wire/variable.proto\"\x96\x02\n" +
 	"\aFailure\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.braid.wire.Failure.KindR\x04kind\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"\xb6\x01\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"\xc8\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fKIND_INVALID\x10\x01\x12\x11\n" +
@@ -1008,7 +1047,8 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\vKIND_FENCED\x10\x05\x12\x14\n" +
 	"\x10KIND_UNREACHABLE\x10\x06\x12\x10\n" +
 	"\fKIND_STOPPED\x10\a\x12\x13\n" +
-	"\x0fKIND_CHECKPOINT\x10\b\"I\n" +
+	"\x0fKIND_CHECKPOINT\x10\b\x12\x10\n" +
+	"\fKIND_DROPPED\x10\t\"I\n" +
 	"\x05Shard\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x18\n" +
@@ -1042,11 +1082,12 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\x05await\x18\v \x01(\tH\x00R\x05await\x12\x14\n" +
 	"\x04drop\x18\f \x01(\tH\x00R\x04drop\x12)\n" +
 	"\x05plain\x18\r \x01(\x0e2\x11.braid.wire.PlainH\x00R\x05plainB\t\n" +
-	"\acommand\"\xc1\x01\n" +
+	"\acommand\"\xdb\x01\n" +
 	"\x04Open\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12)\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x15.braid.wire.Open.RoleR\x04role\x12\x14\n" +
-	"\x05fresh\x18\x03 \x01(\bR\x05fresh\"f\n" +
+	"\x05fresh\x18\x03 \x01(\bR\x05fresh\x12\x18\n" +
+	"\alineage\x18\x04 \x01(\x04R\alineage\"f\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fROLE_TRAINER\x10\x01\x12\x0f\n" +
@@ -1057,7 +1098,7 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\tvariables\x18\x01 \x03(\v2\x14.braid.wire.VariableR\tvariables\"9\n" +
 	"\aSetRate\x12\x1a\n" +
 	"\bvariable\x18\x01 \x01(\tR\bvariable\x12\x12\n" +
-	"\x04rate\x18\x02 \x01(\x01R\x04rate\"\x9f\x02\n" +
+	"\x04rate\x18\x02 \x01(\x01R\x04rate\"\xfe\x02\n" +
 	"\aOutcome\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x04R\x04step\x12\x18\n" +
 	"\aresumed\x18\x02 \x01(\bR\aresumed\x12\x1a\n" +
@@ -1071,7 +1112,10 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\x05waits\x18\b \x03(\tR\x05waits\x12\x16\n" +
 	"\x06intact\x18\t \x01(\bR\x06intact\x12\x10\n" +
 	"\x03run\x18\n" +
-	" \x01(\x06R\x03run*\x8c\x01\n" +
+	" \x01(\x06R\x03run\x12\x18\n" +
+	"\alineage\x18\v \x01(\x04R\alineage\x12\x18\n" +
+	"\adropped\x18\f \x01(\bR\adropped\x12)\n" +
+	"\x06silent\x18\r \x01(\v2\x11.braid.wire.ShardR\x06silent*\x8c\x01\n" +
 	"\x05Plain\x12\x15\n" +
 	"\x11PLAIN_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPLAIN_COMMIT\x10\x01\x12\x12\n" +
@@ -1123,11 +1167,12 @@ var file_braid_wire_control_proto_depIdxs = []int32{
 	12, // 9: braid.wire.Declare.variables:type_name -> braid.wire.Variable
 	4,  // 10: braid.wire.Outcome.shards:type_name -> braid.wire.Shard
 	5,  // 11: braid.wire.Outcome.placements:type_name -> braid.wire.Placement
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	4,  // 12: braid.wire.Outcome.silent:type_name -> braid.wire.Shard
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_braid_wire_control_proto_init() }
