@@ -3,7 +3,10 @@ package link
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
+
+	"github.com/braid-ml/braid/internal/kernel"
 )
 
 const (
@@ -19,12 +22,15 @@ const (
 type arena struct {
 	holders *[arenaSlots]atomic.Int32 // how many ends hold each slot
 	slots   []byte
+
+	fills            atomic.Uint32
+	cached, streamed atomic.Int64 // the last cost of each way to fill a slot, in ns for 1,024 values
 }
 
 var slotBuffers = sync.Pool{New: func() any { return new(Buffer) }}
 
 func newArena(memory []byte) *arena {
-	return &arena{(*[arenaSlots]atomic.Int32)(unsafe.Pointer(&memory[0])), memory[arenaHeader:arenaSize]}
+	return &arena{holders: (*[arenaSlots]atomic.Int32)(unsafe.Pointer(&memory[0])), slots: memory[arenaHeader:arenaSize]}
 }
 
 // newBuffer is NewBuffer, in a slot if there is an arena, one is free, and n suits it.
@@ -54,4 +60,26 @@ func (a *arena) lend(b *Buffer) bool {
 	}
 	a.holders[b.slot].Add(1)
 	return true
+}
+
+// Store copies values into the payload, from value at on.
+//
+// A slot was last read by the other end. If that core shares no cache with this one,
+// taking its lines back is four times slower than writing past the cache. The system
+// moves processes about, so every 32nd store tries the way that lost.
+func (b *Buffer) Store(at int, values []float32) {
+	dst, a := kernel.View[float32](b.B)[at:][:len(values)], b.arena
+	if a == nil || 4*len(values) < smallBytes {
+		copy(dst, values)
+		return
+	}
+	began, cost := time.Now(), &a.cached
+	// Streaming must win clearly, since it leaves the other end to read from memory.
+	if stream, try := a.cached.Load() > 2*a.streamed.Load(), a.fills.Add(1)%32 == 0; stream != try {
+		cost = &a.streamed
+		kernel.Stream(dst, values)
+	} else {
+		copy(dst, values)
+	}
+	cost.Store(time.Since(began).Nanoseconds() << 10 / int64(len(values)))
 }

@@ -47,10 +47,7 @@ type Call struct {
 }
 
 // NewAnswer is Conn.NewBuffer for the way back.
-func (c *Call) NewAnswer(n int) []byte {
-	c.Answer = c.arena.newBuffer(n)
-	return c.Answer.B
-}
+func (c *Call) NewAnswer(n int) *Buffer { return c.arena.newBuffer(n) }
 
 // Finish hands the call back to its caller, as failed if err is not nil.
 func (c *Call) Finish(err error) {

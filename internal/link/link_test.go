@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/wire"
 )
@@ -205,5 +207,30 @@ func TestMalformedFramesEndOnlyTheirConnection(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		far.Close()
+	}
+}
+
+func TestSlotsCrossWithoutACopyAndAreGivenBack(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the shared-memory link needs Linux")
+	}
+	const n = slotSize / 4
+	shard, _ := listen(t, func(call *Call) {
+		call.Answer = call.NewAnswer(4 * n)
+		call.Answer.Store(0, kernel.View[float32](call.Body.B))
+		call.Finish(nil)
+	})
+	line, done := new(Line), make(chan *Call, 1)
+	conn, _ := connect(t, line, Dialer{Node: "caller", Beat: time.Second}, shard)
+	for i := range 3 * arenaSlots {
+		values := slices.Repeat([]float32{float32(i)}, n)
+		call := &Call{Body: conn.NewBuffer(4 * n), Done: func(c *Call) { done <- c }}
+		call.Body.Store(0, values)
+		line.Send(call)
+		Poll([]Target{line}, func() bool { return len(done) > 0 })
+		if <-done; call.Answer.arena == nil || !slices.Equal(kernel.View[float32](call.Answer.B), values) {
+			t.Fatalf("answer %d is wrong, or found no free slot", i)
+		}
+		call.Reset()
 	}
 }

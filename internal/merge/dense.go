@@ -194,7 +194,7 @@ func (b *DenseBatch) fill(route int, call *link.Call) bool {
 	}
 	// The payload is a copy, small enough to stay in cache, so a link never holds a caller's memory.
 	call.Body = b.Routes[route].Shard.Conn().NewBuffer(4 * n)
-	payload := kernel.View[float32](call.Body.B)
+	at := 0
 	for _, d := range b.variables {
 		if d.frozen.pushes == 0 {
 			continue
@@ -202,13 +202,13 @@ func (b *DenseBatch) fill(route int, call *link.Call) bool {
 		from, to := protocol.Span(d.snapshot.Len(), route)
 		switch {
 		case d.loan != nil:
-			copy(payload, d.loan[from:to])
+			call.Body.Store(at, d.loan[from:to])
 		case d.mean:
-			kernel.Scale(payload[:to-from], 1/float32(d.frozen.pushes), d.frozen.values[from:to])
+			kernel.Scale(kernel.View[float32](call.Body.B)[at:][:to-from], 1/float32(d.frozen.pushes), d.frozen.values[from:to])
 		default:
-			copy(payload, d.frozen.values[from:to])
+			call.Body.Store(at, d.frozen.values[from:to])
 		}
-		payload = payload[to-from:]
+		at += to - from
 	}
 	return true
 }

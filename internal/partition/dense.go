@@ -83,7 +83,8 @@ func (d *dense) push(call *link.Call) error {
 func (d *dense) pull(call *link.Call) error {
 	call.Reply.Version = d.version
 	if call.Request.Version != d.version {
-		copy(call.NewAnswer(4*len(d.values)), kernel.Bytes(d.values))
+		call.Answer = call.NewAnswer(4 * len(d.values))
+		call.Answer.Store(0, d.values)
 	}
 	return nil
 }
