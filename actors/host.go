@@ -100,7 +100,7 @@ func (h *host) Receive(c actor.Context) {
 	case nodeLost:
 		if m.node == h.leader {
 			h.node.config.Log.Warn("the coordinator is gone, and its jobs with it; waiting for a new cluster", "cause", m.cause)
-			h.join(c, "", "")
+			h.join("", "")
 		}
 	case *link.Call:
 		if m.Request.Op == wire.Op_OP_ENLIST {
@@ -143,7 +143,7 @@ func (h *host) enlist(c actor.Context, call *link.Call) error {
 		return protocol.Errorf(protocol.ErrInvalid, "%s is in cluster %s", n.name, cluster)
 	}
 	if e.Coordinator.Name != n.name {
-		h.join(c, e.Cluster, e.Coordinator.Name)
+		h.join(e.Cluster, e.Coordinator.Name)
 		n.watch(e.Coordinator, c.Self())
 	}
 	if !h.restored.Load() {
@@ -153,9 +153,9 @@ func (h *host) enlist(c actor.Context, call *link.Call) error {
 }
 
 // join empties the shard and makes it part of a cluster, or of none.
-func (h *host) join(c actor.Context, cluster, leader string) {
+func (h *host) join(cluster, leader string) {
 	for name := range h.jobs {
-		h.retain(c, name, nil)
+		h.retain(name, nil)
 	}
 	h.leader = leader
 	h.cluster.Store(cluster)
@@ -171,7 +171,7 @@ func (h *host) follow(c actor.Context, m *wire.JobMap) error {
 		return nil
 	}
 	specs := partition.Specs(m, h.node.name)
-	h.retain(c, m.Job, specs)
+	h.retain(m.Job, specs)
 	if len(specs) > 0 {
 		h.jobs[m.Job] = &hostedJob{m.Version, specs}
 	}
@@ -197,7 +197,7 @@ func emptied(shard *wire.Shard) error {
 }
 
 // retain forgets a job, and stops those of its partitions that are not in keep.
-func (h *host) retain(c actor.Context, name string, keep map[uint64]*partition.Spec) {
+func (h *host) retain(name string, keep map[uint64]*partition.Spec) {
 	job := h.jobs[name]
 	if job == nil {
 		return

@@ -139,7 +139,9 @@ func TestUnansweredCallsAreSentAgainUntilTheLineFails(t *testing.T) {
 		conn, ended := connect(t, line, d, shard)
 		<-arrived
 		conn.Drop(context.Canceled)
-		<-ended
+		if err := <-ended; !errors.Is(err, context.Canceled) {
+			t.Fatalf("the connection ended with %v", err)
+		}
 
 		_, ended = connect(t, line, d, shard)
 		echo(<-arrived)
