@@ -1,6 +1,8 @@
 package dataset
 
 import (
+	"bytes"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +14,8 @@ type tally struct {
 	shortest        int // of the cells that are not missing
 	longest         int
 	padded          bool // some number has a leading zero
+	huge            bool // some whole number has more digits than a float64 keeps
+	commas          bool // some number has a mark, and a comma sets off decimals
 	withUnits       int64
 	text, ambiguity *sighting // the first of each
 }
@@ -26,8 +30,19 @@ const unitTrials = 50
 
 var numberWithUnit = regexp.MustCompile(`^[-+]?\d+([.,]\d+ ?| )[\pL°][\pL/²³.]{0,7}$|^[A-Z]{3} [-+]?\d+[.,]\d+$`)
 
+var dateOrTime = regexp.MustCompile(`^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?$|^\d\d?:\d\d(:\d\d)?$`)
+
 // plainlyText reports that the column's cells are not worth parsing any more.
 func (t *tally) plainlyText() bool { return t.texts > 200 && t.texts > 2*t.numbers }
+
+// codes reports that a column with text holds codes of one length, such as hashes, some of which
+// happen to read as numbers. Short measures, such as years, are of one length too.
+func (t *tally) codes(measures bool) bool {
+	if t.shortest != t.longest || t.longest < 4 || t.withUnits > 0 {
+		return false
+	}
+	return t.padded || (!measures || t.longest >= 8) && bytes.ContainsAny(t.text.cell, "0123456789")
+}
 
 func (t *tally) add(cell []byte, d decimals, at place) (float64, bool) {
 	value, r := parseCell(cell, d)
@@ -51,6 +66,8 @@ func (t *tally) add(cell []byte, d decimals, at place) (float64, bool) {
 		t.ambiguity = &sighting{at, slices.Clone(cell)}
 	}
 	t.padded = t.padded || len(cell) > 2 && cell[0] == '0' && allDigits(cell)
+	t.huge = t.huge || math.Abs(value) >= 1<<53 && allDigits(bytes.TrimPrefix(cell, []byte("-")))
+	t.commas = t.commas || d == decimalComma && bytes.ContainsAny(cell, ".,")
 	return value, true
 }
 
@@ -72,6 +89,7 @@ func (s *surveyor) settleColumns(files string) error {
 			if c.Kind, err = s.kindOf(i, len(values)); err != nil {
 				return err
 			}
+			s.Schema.DecimalComma = s.Schema.DecimalComma || c.Kind == Numeric && s.tallies[i].commas
 			if c.Kind == Numeric && looksLikeIDs(c.Name, &s.tallies[i], values) {
 				idLike = append(idLike, s.Schema.column(i))
 			}
@@ -95,6 +113,8 @@ func (s *surveyor) settleColumns(files string) error {
 // kindOf judges column i, which holds so many distinct numbers in the sample.
 func (s *surveyor) kindOf(i, distinct int) (Kind, error) {
 	t, name := &s.tallies[i], s.Schema.column(i)
+	// With a few numbers that repeat, as in 1, 2, 3 and "4+", categories lose nothing.
+	measures := t.numbers >= 4*t.texts && (distinct > 20 || t.numbers < 5*int64(distinct))
 	switch {
 	case t.numbers+t.texts == 0:
 		return Ignored, nil
@@ -102,10 +122,10 @@ func (s *surveyor) kindOf(i, distinct int) (Kind, error) {
 		return "", ambiguous(t.ambiguity.place, t.ambiguity.cell, name)
 	case t.texts == 0:
 		return Numeric, nil
-	case t.shortest == t.longest && t.longest >= 4:
-		// Codes of one length, such as hashes, some of which happen to read as numbers.
-	case t.numbers >= 4*t.texts && (distinct > 20 || t.numbers < 5*int64(distinct)):
-		// With a few numbers that repeat, as in 1, 2, 3 and "4+", categories lose nothing.
+	case t.numbers == 0 && dateOrTime.Match(t.text.cell):
+		s.hint("%v: column %s holds dates or times, such as %s, and is read as categories, so a new one counts for nothing; to learn from it, add columns such as the weekday and the hour", t.text.place, show(name), show(t.text.cell))
+	case t.codes(measures):
+	case measures:
 		return "", invalid("%v: %s is not a number, but most of column %s is; correct or empty the cell, or add --categorical %s", t.text.place, show(t.text.cell), show(name), shellWord(name))
 	case t.numbers > t.texts:
 		s.hint("%v: %s is not a number, so all of column %s is read as categories", t.text.place, show(t.text.cell), show(name))

@@ -90,7 +90,7 @@ func headText(path, encoding string) ([]byte, error) {
 		}
 	}
 	if l.err == nil && 4*bytes.Count(text, []byte{0}) > len(text) {
-		return nil, invalid("%s is full of zero bytes; if it is text, name its encoding, as in --encoding utf-16le", path)
+		return nil, invalid("%s is full of zero bytes; if it is text, name its encoding, as in --encoding utf-16le; if it is an archive, unpack it", path)
 	}
 	return text, l.err
 }
@@ -154,8 +154,8 @@ func countPairs(text []byte) (words, pairs int) {
 }
 
 // decimals settles the decimal mark of each of n columns: by the user's word, by the column's own
-// numbers, by the file's, or by what is usual with its separator.
-func (h *head) decimals(n int, stated string) []decimals {
+// numbers, by the file's, or by what is usual with its separator, unless training had decimal commas.
+func (h *head) decimals(n int, stated string, trainedOnCommas bool) []decimals {
 	marks := make([]decimals, n)
 	switch stated {
 	case "comma":
@@ -173,6 +173,9 @@ func (h *head) decimals(n int, stated string) []decimals {
 		file.comma += votes[i].comma
 	}
 	usual := map[byte]decimals{',': decimalPoint, ';': unsettled, '\t': likelyPoint, '|': likelyPoint}[h.separator]
+	if trainedOnCommas {
+		usual = unsettled
+	}
 	for i := range marks {
 		marks[i] = votes[i].winner(file.winner(usual))
 	}

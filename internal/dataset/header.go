@@ -47,22 +47,18 @@ func newSchema(h *head, o Options) (*Schema, *layout, error) {
 		s.Columns[0].Kind = Ignored
 	}
 	s.Columns[label].Kind = Label
-	return s, l, s.markCategories(h.path, o.Categorical, positions)
+	return s, l, s.markCategories(h.path, o.Categorical)
 }
 
 // isIndex reports whether a first column's name is what pandas and R give their row numbers.
 func isIndex(name []byte) bool { return len(name) == 0 || string(name) == "Unnamed: 0" }
 
-func (s *Schema) markCategories(path string, columns []string, positions map[string]int) error {
+func (s *Schema) markCategories(path string, columns []string) error {
 	for _, name := range columns {
-		i, ok := positions[nameKey(name)]
-		if n, err := strconv.Atoi(strings.TrimSpace(name)); !ok && err == nil {
-			i, ok = n-1, n >= 1 && n <= len(s.Columns)
-		}
-		switch {
-		case ok && name != "" && s.Columns[i].Kind == Label:
+		switch i, ok := s.find(name); {
+		case ok && s.Columns[i].Kind == Label:
 			return invalid("%s: column %s is the label; leave it out of --categorical", path, show(name))
-		case ok && name != "":
+		case ok:
 			s.Columns[i].Kind = Category
 		case strings.EqualFold(name, "all"):
 			for i, c := range s.Columns {
@@ -89,6 +85,9 @@ func (h *head) findLabel(o Options) (label, top int, named bool, err error) {
 	}
 	label = max(position-1, 0)
 	top = h.belowTitles(label)
+	if o.Label != "" && h.numbersColumns(top) && slices.ContainsFunc(h.rows[top].cells, func(name []byte) bool { return string(name) == o.Label }) {
+		return h.findName(o.Label) // a name comes before a position, as in --categorical
+	}
 	if o.Label == "" && h.width > 2 && isIndex(h.rows[top].cells[0]) && !h.isData(top, 1, o.Positive) {
 		return 1, top, true, nil
 	}
@@ -100,15 +99,18 @@ func (h *head) findLabel(o Options) (label, top int, named bool, err error) {
 }
 
 func (h *head) findName(name string) (label, top int, named bool, err error) {
-	key := nameKey(name)
+	key, first := nameKey(name), h.belowTitles(0)
+	_, numeric := parsePlain([]byte(name))
 	for top, r := range h.rows {
 		label := slices.IndexFunc(r.cells, func(cell []byte) bool { return nameKey(string(cell)) == key })
 		if label >= 0 && (2*filled(r.cells) > h.width || top == len(h.rows)-1 || h.labelLike(top+1, label)) {
+			if (numeric || top > first) && h.repeats(top, label) && !h.namesNumbers(top) {
+				break // one of the labels, and not their name
+			}
 			return label, top, true, nil
 		}
 	}
-	first := h.rows[h.belowTitles(0)]
-	return 0, 0, false, invalid("%s has no column %s: line %d holds %s; give --label one of these, or a position from 1 to %d", h.path, show(name), first.line, list(first.cells), h.width)
+	return 0, 0, false, invalid("%s has no column %s: line %d holds %s; give --label one of these, or a position from 1 to %d", h.path, show(name), h.rows[first].line, list(h.rows[first].cells), h.width)
 }
 
 // belowTitles returns the first row that is as wide as the table and more than half full, or holds a label.
@@ -122,12 +124,18 @@ func (h *head) belowTitles(label int) int {
 	return 0
 }
 
-// labelLike reports whether a cell is a number, or comes again below in a row that is not a copy of its own.
+// labelLike reports whether a cell is a number, or repeats.
 func (h *head) labelLike(i, column int) bool {
 	cell := h.rows[i].cell(column)
 	if _, r := parseCell(cell, decimalPoint); r == isNumber || len(cell) == 0 {
 		return r == isNumber
 	}
+	return h.repeats(i, column)
+}
+
+// repeats reports whether a cell comes again below, in a row that is not a copy of its own.
+func (h *head) repeats(i, column int) bool {
+	cell := h.rows[i].cell(column)
 	return slices.ContainsFunc(h.rows[i+1:], func(r row) bool {
 		return bytes.EqualFold(r.cell(column), cell) && !slices.EqualFunc(r.cells, h.rows[i].cells, bytes.Equal)
 	})
@@ -137,7 +145,7 @@ func (h *head) labelLike(i, column int) bool {
 func (h *head) isData(i, label int, positive string) bool {
 	first := h.rows[i]
 	if _, r := parseCell(first.cell(label), decimalPoint); r == isNumber {
-		return true
+		return !h.numbersColumns(i)
 	}
 	key := labelKey(string(first.cell(label)))
 	switch {
@@ -151,8 +159,34 @@ func (h *head) isData(i, label int, positive string) bool {
 	return key == "1" || key == "0" || positive != "" && key == labelKey(positive)
 }
 
-// namesNumbers reports whether row i has text above a column of numbers, and no number of its own.
+// numbersColumns reports whether row i is 0, 1, 2 and so on, as pandas names the columns of an array.
+// A short such row could be data, so it must also stand above a column that has no whole number.
+func (h *head) numbersColumns(i int) bool {
+	cells, from := h.rows[i].cells, 0
+	if isIndex(cells[0]) {
+		from = 1
+	}
+	for n, cell := range cells[from:] {
+		if string(cell) != strconv.Itoa(n) {
+			return false
+		}
+	}
+	for column := from; column < len(cells) && len(cells)-from > 1; column++ {
+		whole := func(r row) bool { return allDigits(bytes.TrimPrefix(r.cell(column), []byte("-"))) }
+		given := func(r row) bool { return !missing(r.cell(column)) }
+		if below := h.rows[i+1:]; len(below) > 1 && !slices.ContainsFunc(below, whole) && slices.ContainsFunc(below, given) {
+			return true
+		}
+	}
+	return len(cells)-from > 4
+}
+
+// namesNumbers reports whether row i numbers the columns, or else has text above a column of
+// numbers and no number of its own.
 func (h *head) namesNumbers(i int) (found bool) {
+	if h.numbersColumns(i) {
+		return true
+	}
 	for column, cell := range h.rows[i].cells {
 		switch _, r := parseCell(cell, decimalPoint); {
 		case r == isNumber:

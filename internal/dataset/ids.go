@@ -33,6 +33,9 @@ var idName = regexp.MustCompile(`(?i:(^|[^\pL])(id|uid|sku|zip|zipcode|postcode|
 
 // looksLikeIDs reports whether a column of numbers may name things rather than measure them.
 func looksLikeIDs(name string, t *tally, values []valueCount) bool {
+	if t.huge {
+		return true
+	}
 	if len(values) < 3 || slices.ContainsFunc(values, func(v valueCount) bool { return v.value != math.Trunc(v.value) }) {
 		return false
 	}

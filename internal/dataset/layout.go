@@ -41,19 +41,40 @@ func (s *Schema) match(h *head, needLabel bool) (*layout, error) {
 		}
 	}
 	for top, r := range h.rows[:min(len(h.rows), 50)] {
-		names := 0
+		names, words := 0, 0
 		for _, cell := range r.cells {
-			// A number in a row of data is not the name of a column, even if one is called that.
-			_, known := wanted[nameKey(string(cell))]
-			if _, number := parsePlain(cell); known && (!number || names > 0) {
+			if _, known := wanted[nameKey(string(cell))]; known {
 				names++
+				if _, number := parsePlain(cell); !number {
+					words++
+				}
 			}
 		}
-		if names > 0 && 2*names >= min(len(wanted), h.width) && (names > 1 || top == 0 || h.width == 1) {
+		// A row of data may hold numbers that are names too, but hardly all of them in their order.
+		if (top == 0 || names > 2) && names > 0 && s.listsNames(r.cells) {
+			return s.matchNames(h, top, wanted, needLabel)
+		}
+		if words > 0 && 2*names >= min(len(wanted), h.width) && (names > 1 || top == 0 || h.width == 1) {
 			return s.matchNames(h, top, wanted, needLabel)
 		}
 	}
 	return s.matchPositions(h, len(wanted) > 0, needLabel)
+}
+
+// listsNames reports whether cells are the schema's names in order. An index and columns that
+// prediction does not need may be left out.
+func (s *Schema) listsNames(cells [][]byte) bool {
+	if isIndex(cells[0]) {
+		cells = cells[1:]
+	}
+	for _, c := range s.Columns {
+		if len(cells) > 0 && string(cells[0]) == c.Name {
+			cells = cells[1:]
+		} else if c.Kind != Label && c.Kind != Ignored {
+			return false
+		}
+	}
+	return filled(cells) == 0
 }
 
 func (s *Schema) matchNames(h *head, top int, wanted map[string]int, needLabel bool) (*layout, error) {
@@ -93,7 +114,7 @@ func (s *Schema) matchPositions(h *head, trainedWithNames, needLabel bool) (*lay
 	named := h.namesNumbers(top)
 	if hasLabel && len(h.rows) > top+1 && s.isLabel(h.rows[top+1].cell(label)) {
 		_, r := parseCell(first.cell(label), decimalPoint)
-		named = r == isText && (named || !s.isLabel(first.cell(label)) && !h.labelLike(top, label))
+		named = h.numbersColumns(top) || r == isText && (named || !s.isLabel(first.cell(label)) && !h.labelLike(top, label))
 	}
 	if named && trainedWithNames {
 		return nil, invalid("%v names the columns %s; use the names that training had, such as %s", place{h.path, first.line}, list(first.cells), show(s.column(width-1)))
@@ -123,10 +144,11 @@ func (s *Schema) isLabel(cell []byte) bool {
 
 // check reports whether a row is an example. Blank rows and comments are not, nor is the header
 // where joined files repeat it.
-func (l *layout) check(cells [][]byte, at place, hasLabel bool) (bool, error) {
+func (l *layout) check(in *rows, hasLabel bool) (bool, error) {
+	cells, at := in.cells, in.start
 	if len(cells[0]) == 0 && filled(cells) == 0 {
-		// Without a label, bare separators are an example with every cell missing, and are owed a prediction.
-		return !hasLabel && len(cells) == l.width && l.width > 1, nil
+		// Without a label, bare separators or quotes are an example with every cell missing, and are owed a prediction.
+		return !hasLabel && len(cells) == l.width && (l.width > 1 || len(trim(in.text)) > 0), nil
 	}
 	if len(cells) < l.width || filled(cells[l.width:]) > 0 {
 		if len(cells) == 1 && cells[0][0] == '#' {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"os"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -151,9 +152,13 @@ func (w *walk) file(ctx context.Context, s *Schema, h *head, l *layout, visit fu
 	}
 	defer file.Close()
 	in := rows{lines: newLines(h.path, file), separator: h.separator}
-	label := -1
+	label, hasLabel := -1, false
 	if s.Format == Table {
-		label, l.decimals = l.positions[s.labelColumn()], h.decimals(l.width, w.Decimal)
+		label, l.decimals = l.positions[s.labelColumn()], h.decimals(l.width, w.Decimal, s.DecimalComma)
+		// Data to predict may keep the label's column, with nothing in it.
+		hasLabel = !w.Unlabelled || label >= 0 && slices.ContainsFunc(h.rows, func(r row) bool {
+			return r.line >= l.firstLine && len(r.cell(label)) > 0
+		})
 	}
 	var r record
 	empty := w.Parts <= 1 // one share of several may well be
@@ -184,7 +189,7 @@ func (w *walk) file(ctx context.Context, s *Schema, h *head, l *layout, visit fu
 			err = in.skip()
 		default:
 			if err = in.split(); err == nil {
-				isExample, err = l.check(in.cells, r.place, label >= 0)
+				isExample, err = l.check(&in, hasLabel)
 			}
 			if r.cells = in.cells; isExample && label >= 0 {
 				r.label = r.cells[label]

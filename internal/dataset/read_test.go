@@ -118,3 +118,46 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestEveryRowGetsOnePrediction(t *testing.T) {
+	for _, c := range []struct {
+		train, label, data string
+		want               int
+	}{
+		{"0,1,won\n0.5,2.5,1\n1.5,3.5,0\n", "won", "0,1\n0.5,2.5\n", 1},
+		{"0,1,won\n0.5,2.5,1\n1.5,3.5,0\n", "won", ",0,1\n0,0.5,2.5\n", 1},
+		{"0,1,won\n0.5,2.5,1\n1.5,3.5,0\n", "won", "1,0\n0.5,2.5\n", 2},
+		{"won,2019,2020\n1,5,6\n0,7,8\n", "", "2019,2020\n5,6\n", 1},
+		{"1,0.5,2.5\n0,1.5,3.5\n", "", "0,1\n0.5,2.5\n1.5,3.5\n", 2},
+		{clean, "", "won,team,fee\n,Bern,3\n,,\n,Bern,4\n", 3},
+		{clean, "", "won,team,fee\n1,Bern,3\n,,\n0,Bern,4\n", 2},
+		{"won,fee\n1,5\n0,7\n", "", "fee\n3\n\"\"\n4\n\n", 3},
+	} {
+		summary, _ := mustLoad(t, write(t, "train.csv", c.train), Options{Label: c.label})
+		if got, err := read(t, summary.Schema, write(t, "new.csv", c.data), Pass{Unlabelled: true}); len(got) != c.want || err != nil {
+			t.Errorf("%q after %q: got %v, %v; want %d examples", c.data, c.train, got, err, c.want)
+		}
+	}
+}
+
+func TestDecimalCommasInTrainingMakeLaterFilesAmbiguous(t *testing.T) {
+	summary, _ := mustLoad(t, write(t, "train.tsv", "won\tfee\n1\t1.250\n0\t3,5\n"), Options{})
+	for _, content := range []string{"won\tfee\n1\t1.250\n", "won,fee\n1,\"1,250\"\n"} {
+		_, err := read(t, summary.Schema, write(t, "test.csv", content), Pass{})
+		wantError(t, err, "line 2", "--decimal")
+	}
+}
+
+func TestConflict(t *testing.T) {
+	summary, _ := mustLoad(t, write(t, "train.csv", clean), Options{})
+	for want, o := range map[string]Options{
+		"":                  {Label: "WON", Positive: "true", Categorical: []string{"2"}},
+		"--label fee":       {Label: "fee"},
+		"--positive 0":      {Positive: "0"},
+		"--categorical all": {Categorical: []string{"all"}},
+	} {
+		if got := summary.Schema.Conflict(o); got != want {
+			t.Errorf("%+v: got %q, want %q", o, got, want)
+		}
+	}
+}

@@ -2,7 +2,9 @@ package dataset
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/braid-ml/braid/internal/protocol"
 )
@@ -53,6 +55,9 @@ type Schema struct {
 	Columns  []Column `json:"columns,omitempty"`
 	Positive string   `json:"positive"`
 	Negative string   `json:"negative"`
+
+	// DecimalComma keeps a later file with nothing but 1.250 or 1,250 from being read the other way.
+	DecimalComma bool `json:"decimal_comma,omitempty"`
 }
 
 // Column is one column of the first training file.
@@ -77,6 +82,34 @@ type Number struct {
 // Valid reports whether a stored schema can be read with.
 func (s *Schema) Valid() bool {
 	return s.Positive != "" && (s.Format == LIBSVM || s.Format == Table && s.labelColumn() >= 0)
+}
+
+// Conflict returns the flag among o that asks for another reading than the schema's, or "".
+func (s *Schema) Conflict(o Options) string {
+	if o.Positive != "" && s.labels().find(strings.TrimSpace(o.Positive)) != 1 {
+		return "--positive " + shellWord(o.Positive)
+	}
+	if s.Format == LIBSVM {
+		return ""
+	}
+	if i, _ := s.find(o.Label); o.Label != "" && i != s.labelColumn() && o.Label != strconv.Itoa(s.labelColumn()+1) {
+		return "--label " + shellWord(o.Label)
+	}
+	asked := Schema{Columns: slices.Clone(s.Columns)}
+	if asked.markCategories("", o.Categorical) != nil || !slices.Equal(asked.Columns, s.Columns) {
+		return "--categorical " + shellWord(strings.Join(o.Categorical, ","))
+	}
+	return ""
+}
+
+// find returns the column with a name, or else at a position from 1; or -1.
+func (s *Schema) find(name string) (int, bool) {
+	key := nameKey(name)
+	i := slices.IndexFunc(s.Columns, func(c Column) bool { return key != "" && nameKey(c.Name) == key })
+	if n, err := strconv.Atoi(key); i < 0 && err == nil && n >= 1 && n <= len(s.Columns) {
+		i = n - 1
+	}
+	return i, i >= 0
 }
 
 // column returns what a user would call column i on the command line.

@@ -29,13 +29,9 @@ type File struct {
 // Open opens a regular file. With encoding "" it must be UTF-8, or UTF-16 with a byte order mark;
 // any other encoding is a WHATWG name such as "windows-1252".
 func Open(path, encoding string) (*File, error) {
-	decoder := textencoding.UTF8Validator
-	if encoding != "" {
-		named, err := htmlindex.Get(encoding)
-		if err != nil {
-			return nil, protocol.Errorf(protocol.ErrInvalid, "unknown --encoding %q; use a name such as windows-1252, shift_jis or utf-16le", encoding)
-		}
-		decoder = named.NewDecoder()
+	decoder, err := Decoder(encoding)
+	if err != nil {
+		return nil, err
 	}
 	// Opening a pipe would block until something writes to it, so look first.
 	info, err := os.Stat(path)
@@ -65,6 +61,18 @@ func Open(path, encoding string) (*File, error) {
 	return f, nil
 }
 
+// Decoder returns what turns an encoding, named as for Open, into UTF-8.
+func Decoder(encoding string) (transform.Transformer, error) {
+	if encoding == "" {
+		return textencoding.UTF8Validator, nil
+	}
+	named, err := htmlindex.Get(encoding)
+	if err != nil {
+		return nil, protocol.Errorf(protocol.ErrInvalid, "unknown --encoding %q; use a name such as windows-1252, shift_jis or utf-16le", encoding)
+	}
+	return named.NewDecoder(), nil
+}
+
 // Read reads decoded text.
 func (f *File) Read(p []byte) (int, error) {
 	n, err := f.text.Read(p)
@@ -87,7 +95,7 @@ func (f *File) Close() error { return f.disk.file.Close() }
 func (f *File) explain(err error) error {
 	switch {
 	case errors.Is(err, textencoding.ErrInvalidUTF8):
-		return protocol.Errorf(protocol.ErrInvalid, "%s: line %d is not UTF-8 text; if the file is text, name its encoding, as in --encoding windows-1252", f.path, f.lines+1)
+		return protocol.Errorf(protocol.ErrInvalid, "%s: line %d is not UTF-8 text; if the file is text, name its encoding, as in --encoding windows-1252; if it is a zip, bzip2 or xz archive, unpack it", f.path, f.lines+1)
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return protocol.Errorf(protocol.ErrInvalid, "%s: the file is cut short in line %d; copy it again", f.path, f.lines+1)
 	}
