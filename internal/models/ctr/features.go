@@ -14,6 +14,8 @@ type features struct {
 	Curves map[uint64]*curve  `json:"curves,omitempty"` // numeric columns, and LIBSVM ids that act like them
 	Scales map[uint64]float64 `json:"scales,omitempty"` // the usual size of other ids, if it is not Scale
 	Scale  float64            `json:"scale"`
+
+	Contrasts []contrast `json:"contrasts,omitempty"`
 }
 
 const (
@@ -51,6 +53,7 @@ func fitFeatures(summary *dataset.Summary) features {
 	for _, id := range dense {
 		f.Curves[id] = fitCurve(values[id], int(rarer/int64(examplesPerBucket*len(dense))))
 	}
+	f.fitContrasts(dense, summary.Sample)
 	if len(sizes) > 0 {
 		f.Scale = usualSize(sizes)
 	}
@@ -77,6 +80,7 @@ func usualSize(values []float64) float64 {
 type encoder struct {
 	*features
 	words, pairs []uint64
+	scores       map[uint64]float64 // of the current example, if there are contrasts
 }
 
 // encode returns an example that is valid until the next call.
@@ -91,6 +95,9 @@ func (c *encoder) encode(e *dataset.Example) example {
 		} else {
 			pairs = append(pairs, n.ID, valueWord(squash(x)))
 		}
+	}
+	if len(c.Contrasts) > 0 {
+		pairs = c.appendContrasts(pairs)
 	}
 	words[0] = header(e.Positive, len(words)-1, len(pairs)/2)
 	words = append(words, pairs...)
@@ -112,3 +119,5 @@ const biasID = 0xb1a5_9e37_79b9_7f4a
 func bucketID(id uint64, bucket int) uint64 {
 	return (id^0x6275_636b_6574_7321)*0x9e37_79b9_7f4a_7c15 + uint64(bucket)
 }
+
+func contrastID(id uint64) uint64 { return bucketID(id, -1) }

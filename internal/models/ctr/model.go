@@ -97,6 +97,9 @@ func (m *Model) prepare(ctx context.Context, run models.Run, share *shuffler) er
 	}
 	reused := job.Resumed && slices.Contains(job.Published, specBlob)
 	if run.Part == 0 && !reused {
+		if len(job.Variables) > 0 {
+			return invalid("job %q holds a model that is not a click model; pass --fresh to drop it, or choose another --job", job.Name)
+		}
 		if err := m.publish(ctx, run); err != nil {
 			return err
 		}
@@ -110,6 +113,9 @@ func (m *Model) prepare(ctx context.Context, run models.Run, share *shuffler) er
 	}
 	if m.spec.Dim != m.dim() {
 		return invalid("job %q trains %s, and this trainer was given %s; give every part the same flags, or pass --fresh", job.Name, modelFlags(m.spec.Dim), modelFlags(m.dim()))
+	}
+	if flag := m.spec.Schema.Conflict(m.cfg.Options); flag != "" {
+		return invalid("job %q reads its data otherwise than %s asks; give every part the same flags, or pass --fresh", job.Name, flag)
 	}
 	if run.Part == 0 && reused {
 		if err := m.checkTest(ctx, run, m.spec.Schema); err != nil {

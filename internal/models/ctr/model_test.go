@@ -22,6 +22,8 @@ import (
 	"github.com/braid-ml/braid/internal/dataset"
 	"github.com/braid-ml/braid/internal/models"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/optim"
+	"github.com/braid-ml/braid/sparse"
 )
 
 func TestMain(m *testing.M) {
@@ -123,6 +125,7 @@ func TestDefaultsComeNearTheBestScores(t *testing.T) {
 		{denseWorld, "lr", 0.015, 0.1, false},
 		{bentWorld, "lr", 0.01, 0.07, false},
 		{scaledWorld, "lr", 0.015, 0.1, false},
+		{twinWorld, "lr", 0.01, 0.07, false},
 		{rareIDWorld, "lr", 0.012, 0.1, false},
 		{smallWorld, "lr", 0.015, 0.1, false},
 		{rareClickWorld, "lr", 0.04, 0.3, true},
@@ -267,4 +270,17 @@ func TestPartsAndRunsMustAgree(t *testing.T) {
 	}
 	_, err = job(t, seed, config("fm", data, ""), 1, nil)
 	wantError(err, "trains --model lr, and this trainer was given --model fm --dim 8")
+	_, err = job(t, seed, config("lr", data, ""), 1, func(m *Model, _ *models.Run) { m.cfg.Positive = "0" })
+	wantError(err, "otherwise than --positive 0 asks")
+
+	_, err = job(t, "", config("lr", data, ""), 1, func(_ *Model, run *models.Run) {
+		table, err := run.Comm.Table("vectors", sparse.Config{Dim: 1, Rule: optim.SGD{Rate: 1}})
+		if err == nil {
+			err = table.Pull(t.Context(), []uint64{1}, make([]float32, 1))
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	wantError(err, "not a click model")
 }

@@ -67,6 +67,9 @@ func decodeSpec(data []byte) (*spec, error) {
 	for _, c := range s.Features.Curves {
 		whole = whole && c != nil && len(c.Knots) > 0 && len(c.Scores) == len(c.Knots) && len(c.Buckets) == len(c.Knots)
 	}
+	for _, c := range s.Features.Contrasts {
+		whole = whole && c.Deviation > 0
+	}
 	if !whole {
 		return nil, invalid("the model's %s is damaged; train it again", specBlob)
 	}

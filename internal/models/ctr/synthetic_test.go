@@ -59,6 +59,10 @@ var (
 		}
 		return logit, rest
 	}}
+	twinWorld = world{"the gap between twins", ".csv", 5000, func(r *rand.Rand) (float64, string) {
+		open, gain, other := r.NormFloat64(), r.NormFloat64(), r.NormFloat64()
+		return 1.5*gain + other/2, fmt.Sprintf(",%.3f,%.3f,%.3f,%.3[1]f", 100+10*open, other, 100+10*open+gain/2)
+	}}
 	rareIDWorld = world{"ids seen once", ".csv", 10000, func(r *rand.Rand) (float64, string) {
 		a, b := r.IntN(20), r.IntN(50)
 		rest := fmt.Sprintf(",a%d,b%d", a, b)
