@@ -9,10 +9,10 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/htmlindex"
-
+	"github.com/braid-ml/braid/internal/checkpoint"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/textfile"
 )
@@ -26,8 +26,8 @@ type corpus struct {
 
 // checkPaths makes sure that each path is a folder, or a file that starts as text.
 func checkPaths(ctx context.Context, paths []string, encoding string) error {
-	if _, err := htmlindex.Get(encoding); encoding != "" && err != nil {
-		return protocol.Errorf(protocol.ErrInvalid, "unknown --encoding %q; use a name such as windows-1252, shift_jis or utf-16le", encoding)
+	if _, err := textfile.Decoder(encoding); err != nil { // in a folder, it would only skip every file
+		return err
 	}
 	for _, path := range paths {
 		if isFolder(path) {
@@ -82,7 +82,7 @@ func (c *corpus) add(ctx context.Context, path string) error {
 	return err
 }
 
-// filesIn lists the files below root, leaving out hidden ones and the model folder.
+// filesIn lists the files below root, leaving out hidden ones, the model folder, and what earlier runs saved.
 func filesIn(root, out string, skipped *[]error) (files []string) {
 	model, _ := os.Stat(out)
 	// The separator makes the walk enter a root that is a link.
@@ -95,13 +95,25 @@ func filesIn(root, out string, skipped *[]error) (files []string) {
 			switch ignore := strings.HasPrefix(entry.Name(), ".") || os.SameFile(info, model); {
 			case ignore && entry.IsDir():
 				return fs.SkipDir
-			case !ignore && !entry.IsDir():
+			case !ignore && !entry.IsDir() && !isOutput(path):
 				files = append(files, path)
 			}
 		}
 		return nil
 	})
 	return files
+}
+
+// isOutput reports whether a file is part of a saved model.
+func isOutput(path string) bool {
+	dir, name := filepath.Split(path)
+	if name != vectorsFile && !checkpoint.Owns(name) {
+		return false
+	}
+	siblings, _ := os.ReadDir(dir)
+	return slices.ContainsFunc(siblings, func(e fs.DirEntry) bool {
+		return checkpoint.Owns(e.Name()) && filepath.Ext(e.Name()) == ".safetensors"
+	})
 }
 
 func isFolder(path string) bool {

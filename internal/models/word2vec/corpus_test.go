@@ -105,3 +105,15 @@ func TestFolderSkipsWhatANamedFileIsRefusedFor(t *testing.T) {
 		}
 	}
 }
+
+func TestSavedModelsAreNotText(t *testing.T) {
+	dir := writeFiles(t, map[string]string{
+		"a.txt": "one\n", "maths/vectors.txt": "two\n", "old/vectors.txt": "three 0.5\n", "old/manifest.json": "{}",
+		"old/braid-596b455f67670f7062d0724b-00000.safetensors": "data",
+	})
+	var skipped []error
+	want := []string{filepath.Join(dir, "a.txt"), filepath.Join(dir, "maths/vectors.txt")}
+	if got := filesIn(dir, "", &skipped); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

@@ -12,9 +12,11 @@ import (
 	"github.com/braid-ml/braid/communicator"
 )
 
+const vectorsFile = "vectors.txt"
+
 // writeVectors replaces dir/vectors.txt atomically, and shows each row to visit on the way.
 func writeVectors(ctx context.Context, dir string, v *vocabulary, table *communicator.Table, visit func(rank int, row []float32)) error {
-	path := filepath.Join(dir, "vectors.txt")
+	path := filepath.Join(dir, vectorsFile)
 	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithPermissions(0o666))
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
