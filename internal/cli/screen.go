@@ -64,6 +64,14 @@ func (s *screen) Write(lines []byte) (int, error) {
 	return s.out.Write(lines)
 }
 
+func (s *screen) interrupted() {
+	text := "interrupted: flushing and saving; press Ctrl-C again to abort"
+	if s.terminal {
+		text = "\r" + text // the echo of ^C has moved the cursor
+	}
+	fmt.Fprintln(s, text)
+}
+
 func (s *screen) progress(part int, p launch.Progress) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -54,7 +54,7 @@ func trainOnScreen(cmd *cobra.Command, t *trainer) (res *result, err error) {
 	ctx := cmd.Context()
 	screen := newScreen(cmd.ErrOrStderr(), t.trainers)
 	defer screen.close()
-	defer context.AfterFunc(ctx, func() { fmt.Fprintln(screen, "interrupted: flushing and saving; press Ctrl-C again to abort") })()
+	defer context.AfterFunc(ctx, screen.interrupted)()
 	if !t.launch {
 		t.log = newLogger(screen, slog.LevelInfo)
 		t.libraryLog = t.log
