@@ -111,8 +111,8 @@ func (h *host) Receive(c actor.Context) {
 	}
 }
 
-// shouldFound is true on one shard at most: alone without seeds, or else the first
-// by name once the whole cluster is present and none of it has another.
+// shouldFound is true on one shard at most: alone without seeds, or else the first by name
+// of those that know the cluster's size, once all of it is present and none of it has another.
 func (h *host) shouldFound() bool {
 	n := h.node
 	if h.clusterID() != "" || n.ctx.Err() != nil {
@@ -122,7 +122,8 @@ func (h *host) shouldFound() bool {
 		return true
 	}
 	shards := n.view.Select(func(m membership.Member) bool { return m.Shard })
-	return n.config.Expect > 0 && len(shards) >= n.config.Expect && shards[0].Name == n.name &&
+	first := slices.IndexFunc(shards, func(m membership.Member) bool { return m.Expect > 0 })
+	return first >= 0 && shards[first].Name == n.name && len(shards) >= n.config.Expect &&
 		!slices.ContainsFunc(shards, func(m membership.Member) bool { return m.Cluster != "" })
 }
 

@@ -158,3 +158,12 @@ func TestGarbageOnThePortHarmsNobody(t *testing.T) {
 		t.Fatalf("%d pushes applied", applied)
 	}
 }
+
+func TestOnlyOneShardNeedsToKnowTheSize(t *testing.T) {
+	t.Parallel()
+	for range 6 { // names are random, and the first by name must not matter
+		joiner := shardHere(t, actors.ShardConfig{Seeds: []string{freeAddr(t)}})
+		shardHere(t, actors.ShardConfig{Seeds: []string{joiner.Addr()}, Expect: 2})
+		check(t, started(t, communicator.Config{Seeds: []string{joiner.Addr()}, Timeout: 20 * time.Second}).Stop(bg))
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/link"
@@ -94,11 +95,29 @@ func (v *variable) declaration() session.Declaration {
 // learn keeps what a reader did not know, and fixes the handle's size for later terms.
 func (v *variable) learn(b *session.Binding) {
 	declared := v.held.Swap(b.Variable)
-	if !v.c.config.ReadOnly && !proto.Equal(declared, b.Variable) {
-		v.c.config.Logger.Info("the job's rate and limits stand, not those declared here; SetRate changes the rate",
-			"variable", v.name, "rate", b.Variable.Rule.GetRate(), "declared", declared.Rule.GetRate())
+	if !v.c.config.ReadOnly {
+		v.compare(declared.Rule, b.Variable.Rule)
+		v.compare(declared.Table, b.Variable.Table)
 	}
 	v.snapshot.Store(b.Snapshot)
+}
+
+// compare logs each setting in which the job overrules a declaration.
+func (v *variable) compare(declared, held proto.Message) {
+	mine, jobs := declared.ProtoReflect(), held.ProtoReflect()
+	fields := mine.Descriptor().Fields()
+	for i := range fields.Len() {
+		if f := fields.Get(i); !mine.Get(f).Equal(jobs.Get(f)) {
+			show := func(m protoreflect.Message) any {
+				if f.Message() != nil {
+					return m.Get(f).Message().Interface()
+				}
+				return m.Get(f)
+			}
+			v.c.config.Logger.Info("the job's setting stands, not the one declared here",
+				"variable", v.name, string(f.Name()), show(jobs), "declared", show(mine))
+		}
+	}
 }
 
 // do runs op on the variable's binding, as Communicator.do does, and names the operation in errors.
