@@ -3,7 +3,6 @@ package communicator
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/braid-ml/braid/internal/merge"
 	"github.com/braid-ml/braid/internal/protocol"
@@ -52,7 +51,7 @@ func (c *Communicator) declareDense(name string, initial []float32, rule optim.R
 	if err := finite(initial); err != nil {
 		return nil, invalid("initial %w; check how they are made", err)
 	}
-	return c.declare(decl, o, merge.NewSnapshot(slices.Clone(initial)))
+	return c.declare(decl, o, merge.NewSnapshot(initial))
 }
 
 // Len returns the number of values. A variable opened by name alone has 0 until it is registered.

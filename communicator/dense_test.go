@@ -196,3 +196,13 @@ func TestSteadyPushAllocatesOnlyToWakeItsSender(t *testing.T) {
 		t.Fatalf("a pair of pushes allocates %v times", n)
 	}
 }
+
+func TestNaNIsFoundAnywhereInALargePush(t *testing.T) {
+	const n = 1<<21 + 3 // several cores share the search
+	w, grad := dense(started(t, communicator.Config{}), "w", n), filled(n, 1)
+	for _, i := range []int{0, 1 << 16, n/2 - 1, n / 2, n - 1} {
+		grad[i] = float32(math.NaN())
+		wantError(t, w.Push(t.Context(), grad), communicator.ErrRefused, fmt.Sprint("value ", i, " "))
+		grad[i] = 1
+	}
+}

@@ -1,10 +1,13 @@
 package communicator_test
 
 import (
+	"log/slog"
 	"os"
 	"runtime"
 	"syscall"
 	"testing"
+
+	"github.com/braid-ml/braid/communicator"
 )
 
 func TestVariableOverTwoGiB(t *testing.T) {
@@ -13,9 +16,12 @@ func TestVariableOverTwoGiB(t *testing.T) {
 	}
 	const n = 1<<29 + 1<<16 + 1
 	ctx, shard := t.Context(), cluster(t, 1)[0]
-	c, mine := trainer(t, on(shard)), filled(n, 1)
+	config := on(shard)
+	config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
+	c, mine := trainer(t, config), filled(n, 1)
 	w := must(c.Dense("w", mine, sgd))
 	check(t, c.Start(ctx), w.Push(ctx, mine), w.Push(ctx, mine), w.Push(ctx, mine), w.PushPull(ctx, mine, mine))
+	wantLedger(t, c, communicator.Ledger{Accepted: 4, Applied: 4})
 	wantAll(t, mine, -3)
 
 	var stats runtime.MemStats

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/merge"
 	"github.com/braid-ml/braid/internal/partition"
@@ -158,7 +157,7 @@ func (v *variable) screen(b *session.Binding, grad []float32) (float32, error) {
 
 // finite names the first value that is NaN or Inf.
 func finite(values []float32) error {
-	if partition.Finite(kernel.MaxAbs(values)) {
+	if partition.Finite(merge.MaxAbs(values)) {
 		return nil
 	}
 	i := slices.IndexFunc(values, func(x float32) bool { return !partition.Finite(max(x, -x)) })

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -44,7 +43,6 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	_ = flag.Set("rapid.seed", "1") // the command line, parsed later, can choose another
 	m.Run()
 }
 

@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/braid-ml/braid/internal/protocol"
+	_ "github.com/braid-ml/braid/internal/seeded"
 	"github.com/braid-ml/braid/internal/wire"
 	"github.com/braid-ml/braid/optim"
 )

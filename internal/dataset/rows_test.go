@@ -11,6 +11,8 @@ import (
 	"testing/iotest"
 
 	"pgregory.net/rapid"
+
+	_ "github.com/braid-ml/braid/internal/seeded"
 )
 
 func TestRowsReadWhatCSVWrites(t *testing.T) {

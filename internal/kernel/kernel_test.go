@@ -10,6 +10,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 	"pgregory.net/rapid"
+
+	_ "github.com/braid-ml/braid/internal/seeded"
 )
 
 // kernels calls each kernel on up to four slices, of which the last is only read, with constants k.

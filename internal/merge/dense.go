@@ -82,29 +82,26 @@ func (d *Dense) Push(ctx context.Context, grad []float32, bound float32) (uint64
 	if d.open.values == nil {
 		d.open.values = make([]float32, len(grad))
 	}
+	var scratch *link.Buffer
 	if update.Clips(rule) {
-		scratch := link.NewBuffer(4 * min(len(grad), protocol.PartitionValues))
-		for i := range protocol.DensePartitions(len(grad)) {
-			from, to := protocol.Span(len(grad), i)
-			clipped := kernel.View[float32](scratch.B)[:to-from]
-			update.Clip(rule, clipped, scale, grad[from:to])
-			d.open.add(from, clipped)
+		scratch = link.NewBuffer(4 * min(len(grad), protocol.PartitionValues))
+		defer scratch.Release()
+	}
+	for from, to := range spans(len(grad)) {
+		span := grad[from:to]
+		if scratch != nil {
+			span = kernel.View[float32](scratch.B)[:to-from]
+			update.Clip(rule, span, scale, grad[from:to])
 		}
-		scratch.Release()
-	} else {
-		d.open.add(0, grad)
+		if d.open.pushes == 0 {
+			store(d.open.values, from, span)
+		} else {
+			kernel.Add(d.open.values[from:to], span)
+		}
 	}
 	d.open.pushes++
 	d.open.bound += float64(bound)
 	return b.accept(), nil
-}
-
-func (s *sum) add(offset int, grad []float32) {
-	if values := s.values[offset:][:len(grad)]; s.pushes == 0 {
-		copy(values, grad)
-	} else {
-		kernel.Add(values, grad)
-	}
 }
 
 // PushPull pushes, waits for the flight, and reads the values that it brought.
@@ -160,7 +157,7 @@ func (d *Dense) reclaim(flight uint64, grad []float32) {
 	b.flightMu.Lock()
 	defer b.flightMu.Unlock()
 	if settled < flight && b.failure == nil {
-		d.frozen.values = append(d.frozen.values[:0], grad...)
+		d.frozen.values = copyInto(d.frozen.values, grad)
 	}
 	d.loan, d.out = nil, nil
 }

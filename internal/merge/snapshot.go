@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/braid-ml/braid/internal/kernel"
-	"github.com/braid-ml/braid/internal/protocol"
 )
 
 // Snapshot is the newest values of a dense variable that have reached this trainer.
@@ -14,16 +13,18 @@ type Snapshot struct {
 	values []float32
 }
 
-// NewSnapshot takes over values.
-func NewSnapshot(values []float32) *Snapshot { return &Snapshot{values: values} }
+// NewSnapshot copies values.
+func NewSnapshot(values []float32) *Snapshot { return &Snapshot{values: copyInto(nil, values)} }
+
+// EmptySnapshot has n zeros.
+func EmptySnapshot(n int) *Snapshot { return &Snapshot{values: make([]float32, n)} }
 
 // Len returns the number of values.
 func (s *Snapshot) Len() int { return len(s.values) }
 
 // Read fills dst from the value at offset on, which is the start of a span.
 func (s *Snapshot) Read(offset int, dst []float32) {
-	for i := range protocol.DensePartitions(len(dst)) {
-		from, to := protocol.Span(len(dst), i)
+	for from, to := range spans(len(dst)) {
 		s.mu.RLock()
 		copy(dst[from:to], s.values[offset+from:])
 		s.mu.RUnlock()
@@ -39,7 +40,9 @@ func (s *Snapshot) write(offset int, span []float32) {
 // streamValues is the size from which a variable is unlikely to be in the cache when it is next written.
 const streamValues = 1 << 19
 
-// store copies a span into the values of a variable.
+// store copies a span into the values of a variable. As a call, it lets the scheduler in between spans.
+//
+//go:noinline
 func store(values []float32, offset int, span []float32) {
 	if dst := values[offset:][:len(span)]; len(values) >= streamValues {
 		kernel.Stream(dst, span)

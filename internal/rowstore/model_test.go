@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	_ "github.com/braid-ml/braid/internal/seeded"
 	"github.com/braid-ml/braid/internal/update"
 	"github.com/braid-ml/braid/optim"
 	"github.com/braid-ml/braid/sparse"

@@ -157,7 +157,7 @@ func (s *Session) batch(declarations []Declaration, bindings []*Binding) []*merg
 			batches = append(batches, &dense[k].Batch)
 		}
 		if b.Snapshot = d.Snapshot; b.Snapshot == nil {
-			b.Snapshot = merge.NewSnapshot(make([]float32, protocol.Values(b.Variable.Shape)))
+			b.Snapshot = merge.EmptySnapshot(protocol.Values(b.Variable.Shape))
 		}
 		b.Batch, b.Dense = &dense[k].Batch, dense[k].Add(b.Placement, b.Snapshot, d.Mean)
 	}

@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/braid-ml/braid/internal/kernel"
+	_ "github.com/braid-ml/braid/internal/seeded"
 	"github.com/braid-ml/braid/internal/wire"
 )
 

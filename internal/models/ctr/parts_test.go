@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "github.com/braid-ml/braid/internal/seeded"
 )
 
 func TestShufflerGivesEachExampleOnceAnEpoch(t *testing.T) {

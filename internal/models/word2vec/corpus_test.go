@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/braid-ml/braid/internal/protocol"
+	_ "github.com/braid-ml/braid/internal/seeded"
 )
 
 // split returns the words of text, with "/" for each end of a line.
