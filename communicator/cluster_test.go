@@ -43,6 +43,7 @@ func TestNoClusterInTime(t *testing.T) {
 	for words, seed := range map[string]string{
 		`connection refused for 2s; is "braid shard" running there?`: freeAddr(t),
 		"does not answer as braid":                                   stranger.Addr().String(),
+		"check the name":                                             "no..such:7946", // which is malformed, so no resolver is asked
 		"1 of 3 shards":                                              spawn(t, "shard", "EXPECT=3").addr,
 	} {
 		c := trainer(t, communicator.Config{Seeds: []string{seed}, Timeout: 2 * time.Second})
