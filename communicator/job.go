@@ -75,7 +75,7 @@ func (c *Communicator) WatchPeers(ctx context.Context) iter.Seq[[]Peer] {
 // It holds every update that was acknowledged, to any trainer, before Save began.
 // A save that fails leaves the folder's previous checkpoint whole.
 func (c *Communicator) Save(ctx context.Context, dir string) error {
-	err := c.flush(ctx, false)
+	err := c.flush(ctx, c.settle)
 	if err == nil {
 		err = c.do(ctx, func(t *term) error {
 			for _, v := range c.declared() {
@@ -102,7 +102,7 @@ func (c *Communicator) restore(ctx context.Context, dir string) error {
 	if c.config.ReadOnly {
 		return ErrReadOnly
 	}
-	if err := c.do(ctx, func(t *term) error { return t.Flush(ctx, false) }); err != nil {
+	if err := c.settle(ctx); err != nil {
 		return err
 	}
 	saved, err := checkpoint.Open(ctx, dir)

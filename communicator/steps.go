@@ -49,7 +49,9 @@ func (c *Communicator) gather(ctx context.Context, t *term) error {
 // Flush waits until all that was pushed so far is applied; the next Pull shows it,
 // and what other trainers had flushed. It reports, once, any pushes that were
 // refused by a shard or left unconfirmed.
-func (c *Communicator) Flush(ctx context.Context) error { return wrap("flush", c.flush(ctx, true)) }
+func (c *Communicator) Flush(ctx context.Context) error {
+	return wrap("flush", c.flush(ctx, c.refresh))
+}
 
 // Refresh makes the next Pull of every variable show what the shards hold now.
 func (c *Communicator) Refresh(ctx context.Context) error { return wrap("refresh", c.refresh(ctx)) }
@@ -62,13 +64,14 @@ func (c *Communicator) refresh(ctx context.Context) error {
 	return err
 }
 
-func (c *Communicator) flush(ctx context.Context, refresh bool) (err error) {
-	if refresh {
-		err = c.refresh(ctx)
-	} else {
-		err = c.do(ctx, func(t *term) error { return t.Flush(ctx, false) })
-	}
-	if err != nil {
+// settle waits for the pushes so far, and fetches nothing.
+func (c *Communicator) settle(ctx context.Context) error {
+	return c.do(ctx, func(t *term) error { return t.Flush(ctx, false) })
+}
+
+// flush waits by refresh or by settle, and then reports the pushes that were not applied.
+func (c *Communicator) flush(ctx context.Context, wait func(context.Context) error) error {
+	if err := wait(ctx); err != nil {
 		return err
 	}
 	return c.ledger.News()
@@ -96,7 +99,7 @@ func (c *Communicator) ordered(ctx context.Context, what, name string, op func(*
 	if err := protocol.CheckName(what, name); err != nil {
 		return err
 	}
-	if err := c.flush(ctx, false); err != nil {
+	if err := c.flush(ctx, c.settle); err != nil {
 		return err
 	}
 	return c.write(ctx, op)

@@ -61,11 +61,19 @@ func (c *Communicator) do(ctx context.Context, op func(*term) error) error {
 	}
 }
 
+// tried returns the variable's latest registration if that is in t, and else nil.
+func (v *variable) tried(t *term) *registration {
+	if r := v.registration.Load(); r != nil && r.term == t {
+		return r
+	}
+	return nil
+}
+
 // bind returns the variable's binding in a term, registering it if need be.
 func (v *variable) bind(ctx context.Context, t *term) (*session.Binding, error) {
 	for {
-		r := v.registration.Load()
-		if r == nil || r.term != t {
+		r := v.tried(t)
+		if r == nil {
 			r = v.c.register(t, v, v.c.config.ReadOnly)
 		}
 		if err := r.wait(ctx); err != nil {
@@ -96,16 +104,12 @@ func (r *registration) wait(ctx context.Context) error {
 func (c *Communicator) register(t *term, v *variable, alone bool) *registration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	untried := func(v *variable) bool {
-		r := v.registration.Load()
-		return r == nil || r.term != t
-	}
-	if r := v.registration.Load(); !untried(v) && (!alone || r.alone) {
+	if r := v.tried(t); r != nil && (!alone || r.alone) {
 		return r
 	}
 	group := []*variable{v}
 	if !alone {
-		group = slices.DeleteFunc(slices.Clone(c.variables), func(v *variable) bool { return !untried(v) })
+		group = slices.DeleteFunc(slices.Clone(c.variables), func(v *variable) bool { return v.tried(t) != nil })
 	}
 	done := make(chan struct{})
 	declarations, registrations := make([]session.Declaration, len(group)), make([]*registration, len(group))

@@ -67,6 +67,9 @@ type pollable interface {
 // reader and of the caller, which cost more than a small call. The caller then
 // waits as it would have without it.
 func Poll(targets []Target, done func() bool) {
+	if done() {
+		return
+	}
 	var room [8]*reader
 	readers := room[:0]
 	for _, t := range targets {

@@ -55,7 +55,7 @@ type Batch struct {
 	open    flight
 	frozen  flight
 	fetch   bool          // whether a flight is wanted even without pushes
-	awake   bool          // whether the sender will call Freeze again without a Wake
+	awake   bool          // whether a flight, or a Wake, is under way
 	settled atomic.Uint64 // flights that have ended
 	flying  bool
 	closed  error // why no more pushes are accepted
@@ -68,6 +68,9 @@ type flight struct {
 	pushes uint64
 	step   uint64 // of the last push
 }
+
+// due reports, under the lock, whether another flight is wanted.
+func (b *Batch) due() bool { return b.open.pushes > 0 || b.fetch }
 
 // enter locks the open buffer once full, which runs under the lock, reports room in it.
 func (b *Batch) enter(ctx context.Context, full func() bool) error {
@@ -100,7 +103,7 @@ func (b *Batch) leave() (last uint64) {
 		last++
 	}
 	wake := false
-	if b.open.pushes > 0 || b.fetch {
+	if b.due() {
 		last++
 		wake, b.awake = !b.awake, true
 	}
@@ -163,7 +166,7 @@ func (b *Batch) Freeze() bool {
 	if b.flying { // a push began it, to lend its gradient
 		return true
 	}
-	b.awake = b.failure == nil && (b.open.pushes > 0 || b.fetch)
+	b.awake = b.failure == nil && b.due()
 	if b.awake {
 		b.launch()
 	}
@@ -208,6 +211,6 @@ func (b *Batch) Settle(refusal error) (more bool) {
 		b.settled.Add(1)
 		b.changed.broadcast()
 	}
-	b.awake = b.failure == nil && (b.open.pushes > 0 || b.fetch)
+	b.awake = b.failure == nil && b.due()
 	return b.awake
 }
