@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/braid-ml/braid/internal/host"
 	"github.com/braid-ml/braid/internal/link"
 )
 
@@ -20,20 +21,16 @@ type inboundConn struct {
 	ended chan struct{}
 }
 
-// callerChanged tells the coordinator of a connection to its shard.
-type callerChanged struct {
-	node    string
-	up      bool
-	goodbye bool
+func (h *hostActor) acceptor() link.Acceptor {
+	<-h.ready
+	return link.Acceptor{Node: h.node.name, Cluster: h.Cluster, Serve: h.Send, Keys: h.node.dialer.Keys}
 }
 
-func (h *host) acceptor() link.Acceptor {
-	return link.Acceptor{Node: h.node.name, Cluster: h.clusterID, Serve: h.Send}
+func (h *hostActor) acceptTCP(c net.Conn, read []byte) {
+	h.serve(h.acceptor().TCP(h.node.ctx, c, read))
 }
 
-func (h *host) acceptTCP(c net.Conn, read []byte) { h.serve(h.acceptor().TCP(h.node.ctx, c, read)) }
-
-func (h *host) listenShared() {
+func (h *hostActor) listenShared() {
 	n := h.node
 	if n.dialer.TCPOnly {
 		return
@@ -51,22 +48,21 @@ func (h *host) listenShared() {
 
 // serve runs a connection once its node's previous one has ended, so that no
 // stale copy of a call can arrive after its repeat.
-func (h *host) serve(conn *link.Conn, err error) {
+func (h *hostActor) serve(conn *link.Conn, err error) {
 	n := h.node
 	if err != nil {
 		n.config.Log.Debug("refused a link", "cause", err)
 		return
 	}
-	<-n.started
 	current := &inboundConn{conn, make(chan struct{})}
 	defer close(current.ended)
 	if previous := h.inbound.swap(current); previous != nil {
 		previous.Drop(errors.New("the node dialled again"))
 		<-previous.ended
 	}
-	h.tellCoordinator(callerChanged{node: conn.Node, up: true})
+	h.post(host.Caller{Node: conn.Node, Up: true})
 	cause := conn.Run(n.ctx)
-	h.tellCoordinator(callerChanged{node: conn.Node, goodbye: errors.Is(cause, link.ErrGoodbye)})
+	h.post(host.Caller{Node: conn.Node, Goodbye: errors.Is(cause, link.ErrGoodbye)})
 	h.inbound.forget(current)
 }
 

@@ -5,12 +5,16 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/braid-ml/braid/internal/host"
 )
 
 const (
 	joinTick = 200 * time.Millisecond
 	// A node in a cluster still asks its seeds now and then: gossip never heals a long split by itself.
 	rejoinEvery = 30 * time.Second
+	// A shard sooner asks a seed that may have been started again, and any node a voter that only gossip misses.
+	mendEvery = 2 * time.Second
 	// A wait for a cluster is logged after logFirst, and then every logEvery.
 	logFirst, logEvery = time.Second, 15 * time.Second
 )
@@ -30,6 +34,7 @@ type membershipActor struct {
 	cancel   context.CancelFunc
 	joining  map[string]bool
 	idle     time.Duration // since the last round of joins
+	age      time.Duration
 	homeless time.Duration // since gossip last showed a cluster
 }
 
@@ -42,17 +47,20 @@ func (a *membershipActor) Receive(c actor.Context) {
 		ctx, a.cancel = context.WithCancel(n.ctx)
 		if n.gossip != nil {
 			n.every(ctx, joinTick, c.Self(), tick{})
-			a.join(c.Self())
+			a.join(c.Self(), n.config.Seeds)
 		}
 	case *actor.Restarting, *actor.Stopping:
 		a.cancel()
 	case membersChanged:
 		if n.host != nil {
-			c.Send(n.host.pid, m)
+			n.host.post(host.Members{})
 		}
 	case *seedAnswered:
 		delete(a.joining, m.seed)
 		n.seeds.record(m.seed, m.err)
+		if final, cause := n.seeds.denial(n); final {
+			n.fail(cause)
+		}
 	case tick:
 		a.tick(c.Self())
 	}
@@ -62,9 +70,11 @@ func (a *membershipActor) tick(self *actor.PID) {
 	n := a.node
 	a.idle += joinTick
 	due := rejoinEvery
-	if len(n.coordinators()) == 1 {
+	if len(n.clusters()) == 1 {
 		a.homeless = 0
-		n.seeds.found()
+		if n.seeds.found(); n.host != nil && n.missesSeed() {
+			due = mendEvery
+		}
 	} else {
 		a.homeless += joinTick
 		due = min(a.homeless/10, time.Second)
@@ -76,15 +86,18 @@ func (a *membershipActor) tick(self *actor.PID) {
 		}
 	}
 	if a.idle >= due {
-		a.join(self)
+		a.idle = 0
+		a.join(self, n.config.Seeds)
+	}
+	if a.age += joinTick; a.age%mendEvery == 0 {
+		a.join(self, n.missedVoters())
 	}
 }
 
 // join asks each seed apart, since memberlist would let a frozen one hold up the rest.
-func (a *membershipActor) join(self *actor.PID) {
+func (a *membershipActor) join(self *actor.PID, seeds []string) {
 	n := a.node
-	a.idle = 0
-	for _, seed := range n.config.Seeds {
+	for _, seed := range seeds {
 		if !a.joining[seed] {
 			a.joining[seed] = true
 			n.background.Go(func() { n.system.Root.Send(self, &seedAnswered{seed, n.gossip.Join(seed)}) })

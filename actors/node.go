@@ -13,9 +13,11 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/braid-ml/braid/internal/council"
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/secure"
 	"github.com/braid-ml/braid/internal/session"
 	"github.com/braid-ml/braid/internal/wire"
 )
@@ -30,14 +32,16 @@ type node struct {
 	dialer  link.Dialer
 	ctx     context.Context
 	fail    context.CancelCauseFunc
-	started chan struct{}
+	began   time.Time
 	stopped chan struct{}
 
 	system     *actor.ActorSystem
 	root       *actor.PID
 	rootDone   chan struct{}
 	membership atomic.Pointer[actor.PID]
-	host       *host              // nil unless the node serves partitions
+	host       *hostActor         // nil unless the node serves partitions
+	local      target             // leads to it
+	restored   atomic.Bool        // whether it has offered its checkpoints
 	gossip     *membership.Gossip // nil without a network
 	view       membership.View
 	seeds      seedLog
@@ -45,6 +49,8 @@ type node struct {
 
 	mu      sync.Mutex
 	remotes map[string]*remote
+	client  *council.Client // of the cluster that Coordinator last found
+	cluster string
 }
 
 // NewNode starts the actors behind a communicator. Its types are internal: it is
@@ -62,24 +68,32 @@ func startNode(ctx context.Context, config session.NodeConfig) (*node, error) {
 	if transport != "" && transport != "tcp" {
 		return nil, protocol.Errorf(protocol.ErrInvalid, "BRAID_TRANSPORT is %q; set it to tcp, or unset it to use shared memory on one host", transport)
 	}
+	keys, err := secure.Load(config.Security)
+	if err != nil {
+		return nil, err
+	}
 	config.Timeout, config.Log = cmp.Or(config.Timeout, defaultTimeout), cmp.Or(config.Log, slog.Default())
 	n := &node{
 		config: config, remotes: map[string]*remote{},
-		started: make(chan struct{}), stopped: make(chan struct{}), rootDone: make(chan struct{}),
+		began: time.Now(), stopped: make(chan struct{}), rootDone: make(chan struct{}),
 		meta: &wire.Member{
 			Shard: config.Job == "" || len(config.Seeds) == 0, Job: config.Job, ReadOnly: config.ReadOnly,
 			Started: time.Now().UnixNano(), Expect: uint32(config.Expect),
 		},
 	}
 	n.name = fmt.Sprintf("%s-%012x", membership.Role(n.meta), rand.Uint64()>>16)
-	n.dialer = link.Dialer{Node: n.name, Beat: min(time.Second, max(config.Timeout/16, time.Millisecond)), TCPOnly: transport == "tcp"}
+	n.dialer = link.Dialer{
+		Node: n.name, Beat: min(time.Second, max(config.Timeout/16, time.Millisecond)),
+		TCPOnly: transport == "tcp", Traffic: config.Traffic, Keys: keys,
+	}
 	n.ctx, n.fail = context.WithCancelCause(context.Background())
 	n.startSystem()
 	if n.meta.Shard {
-		n.host = startHost(n)
+		n.host = &hostActor{node: n, ready: make(chan struct{})}
 	}
-	err := n.startNetwork(ctx)
-	close(n.started)
+	if err = n.startNetwork(ctx); n.host != nil {
+		n.host.start()
+	}
 	go n.stopInOrder()
 	if err != nil {
 		n.Stop()
@@ -96,7 +110,7 @@ func (n *node) startNetwork(ctx context.Context) (err error) {
 		return nil
 	}
 	config := membership.Config{
-		Network: n.config.Network, Name: n.name, Meta: n.meta,
+		Network: n.config.Network, Keys: n.dialer.Keys, Name: n.name, Meta: n.meta,
 		View: &n.view, Changed: n.membersChanged, Timeout: n.config.Timeout, Log: n.config.Log,
 	}
 	if n.host != nil {
@@ -137,13 +151,23 @@ func (n *node) Timeout() time.Duration   { return n.config.Timeout }
 func (n *node) View() *membership.View   { return &n.view }
 func (n *node) Context() context.Context { return n.ctx }
 
-// endpoint returns how others reach this node.
-func (n *node) endpoint(cluster string) *wire.Shard {
-	shard := &wire.Shard{Name: n.name, Cluster: cluster}
-	if n.gossip != nil {
-		shard.Addr = n.gossip.Addr()
+func (n *node) Clock() time.Duration { return time.Since(n.began) }
+func (n *node) Random() uint64       { return rand.Uint64() }
+
+func (n *node) After(d time.Duration, f func()) {
+	time.AfterFunc(d, func() {
+		if n.ctx.Err() == nil {
+			f()
+		}
+	})
+}
+
+// restores returns the jobs that the node has yet to restore.
+func (n *node) restores() []string {
+	if n.restored.Load() {
+		return nil
 	}
-	return shard
+	return n.config.Restores
 }
 
 // every sends a message at intervals until ctx ends. Actors count these ticks

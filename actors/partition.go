@@ -5,45 +5,53 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/braid-ml/braid/internal/link"
-	"github.com/braid-ml/braid/internal/partition"
+	"github.com/braid-ml/braid/internal/replica"
+	"github.com/braid-ml/braid/internal/world"
 )
 
-// partitionActor applies updates one at a time.
+// partitionActor runs one copy of a partition, a message at a time.
 type partitionActor struct {
-	pid   *actor.PID
-	state *partition.Partition
-	// broken is set by the supervisor. An update may be half applied, so the state is never served again.
-	broken atomic.Pointer[error]
-	// holders counts the host's route and the calls being sent. The last one out stops
+	root *actor.RootContext
+	pid  *actor.PID
+	copy *replica.Copy
+	// holders counts the host's route and the messages being sent. The last one out stops
 	// the actor, since mail that followed its poison pill would be dropped unanswered.
 	holders atomic.Int32
 }
 
-func spawnPartition(c actor.Context, state *partition.Partition) *partitionActor {
-	p := &partitionActor{state: state}
+func spawnPartition(c actor.Context, create func(world.Post) *replica.Copy) (post world.Post, stop func()) {
+	p := &partitionActor{root: c.ActorSystem().Root}
 	p.holders.Store(1)
+	p.copy = create(p.post)
 	p.pid = c.Spawn(actor.PropsFromProducer(func() actor.Actor { return p }, inline(1)))
-	return p
+	return p.post, p.release
 }
 
-func (p *partitionActor) release(root *actor.RootContext) {
+func (p *partitionActor) post(message any) {
+	for {
+		n := p.holders.Load()
+		if n == 0 {
+			replica.Discard(message)
+			return
+		}
+		if p.holders.CompareAndSwap(n, n+1) {
+			break
+		}
+	}
+	p.root.Send(p.pid, message)
+	p.release()
+}
+
+func (p *partitionActor) release() {
 	if p.holders.Add(-1) == 0 {
-		root.Poison(p.pid)
+		p.root.Poison(p.pid)
 	}
 }
 
 func (p *partitionActor) Receive(c actor.Context) {
-	switch m := c.Message().(type) {
-	case *link.Call:
-		if cause := p.broken.Load(); cause != nil {
-			m.Finish(*cause)
-			return
-		}
-		m.Finish(p.state.Handle(m))
-	case *partition.Spec:
-		p.state.Configure(m)
-	case *actor.Stopped:
-		p.state.Close()
+	if _, stopped := c.Message().(*actor.Stopped); stopped {
+		p.copy.Close()
+	} else {
+		p.copy.Receive(c.Message())
 	}
 }

@@ -3,8 +3,6 @@ package actors
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
 	"syscall"
 	"time"
 
@@ -12,89 +10,16 @@ import (
 
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/protocol"
-	"github.com/braid-ml/braid/internal/wire"
 )
 
-// shardID is the id of the process that takes a shard's calls, on whichever node.
-const shardID = "shard"
+// maxDial bounds one try, since TCP backs off for longer than a split may take to heal.
+const maxDial = 5 * time.Second
 
-// target sends calls to a PID, so that a shard in this process and one elsewhere look alike.
-type target struct {
-	link.Target // what stands behind the PID
-	root        *actor.RootContext
-	pid         *actor.PID
-}
-
-func (t target) Send(call *link.Call) { t.root.Send(t.pid, call) }
-
-// callProcess is an actor.Process that only takes calls.
-type callProcess struct{ link.Target }
-
-func (p callProcess) SendUserMessage(_ *actor.PID, message any) { p.Send(message.(*link.Call)) }
-func (callProcess) SendSystemMessage(*actor.PID, any)           {}
-func (callProcess) Stop(*actor.PID)                             {}
-
-// remote is the link to another node's shard. It outlives connections and its
-// peer actor's restarts, since a PID caches its process for ever.
-type remote struct {
-	link.Line
-	shard   *wire.Shard
-	running sync.Mutex // held from dialling until the connection ends
-
-	watchers []*actor.PID // guarded by the node's lock
-}
-
-// What a peer tells its watchers.
-type (
-	linkChanged struct {
-		node string
-		up   bool
-	}
-	nodeLost struct {
-		node  string
-		cause error
-	}
-)
-
-func (n *node) Shard(shard *wire.Shard) link.Target { return n.watch(shard, nil) }
-
-// watch is Shard, and has the news of the link sent to watcher, unless that is nil.
-func (n *node) watch(shard *wire.Shard, watcher *actor.PID) link.Target {
-	pid := actor.NewPID(shard.Name, shardID)
-	if shard.Name == n.name {
-		return target{n.host, n.system.Root, pid}
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	r := n.remotes[shard.Name]
-	if r == nil || r.Err() != nil && watcher != nil {
-		r = &remote{shard: shard}
-		n.remotes[shard.Name] = r
-		n.spawnLater(actor.PropsFromProducer(func() actor.Actor { return &peerActor{node: n, remote: r} }), restart)
-	}
-	if watcher != nil && !slices.ContainsFunc(r.watchers, watcher.Equal) {
-		r.watchers = append(r.watchers, watcher)
-	}
-	return target{r, n.system.Root, pid}
-}
-
-func (n *node) lost(name string) bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.remotes[name] != nil && n.remotes[name].Err() != nil
-}
-
-func (n *node) resolve(pid *actor.PID) (actor.Process, bool) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	r := n.remotes[pid.Address]
-	return callProcess{r}, r != nil
-}
-
-// peerActor dials one shard, again and again, until it is known to be gone.
+// peerActor dials one shard, again and again, until its line fails.
 type peerActor struct {
 	node   *node
 	remote *remote
+	line   *line
 	ctx    context.Context
 	cancel context.CancelFunc
 	down   time.Duration // since the shard was last heard
@@ -117,7 +42,7 @@ func (p *peerActor) Receive(c actor.Context) {
 		p.cancel()
 	case *actor.Stopping:
 		p.cancel()
-		p.remote.Fail(protocol.ErrStopped)
+		p.line.Fail(protocol.ErrStopped)
 	case *attemptEnded:
 		if m.by == p && p.ctx.Err() == nil {
 			p.ended(c, m)
@@ -126,46 +51,42 @@ func (p *peerActor) Receive(c actor.Context) {
 }
 
 func (p *peerActor) ended(c actor.Context, m *attemptEnded) {
-	n, shard := p.node, p.remote.shard
+	n, shard := p.node, p.remote.shard.Load()
 	if m.worked {
 		p.down = 0
 	}
 	p.down += m.silent
 	n.config.Log.Debug("link down", "shard", shard.Name, "cause", m.cause)
-	kind, why := protocol.ErrShardLost, m.cause.Error()
-	switch {
-	case errors.Is(m.cause, link.ErrGoodbye), errors.Is(m.cause, link.ErrReplaced):
+	kind, why, retryAt := protocol.ErrGone, m.cause.Error(), n.Clock()+redialAfter
+	switch refused := errors.Is(m.cause, syscall.ECONNREFUSED); {
+	case p.line.Err() != nil: // it was recalled
+		c.Stop(c.Self())
+		return
+	case errors.Is(m.cause, link.ErrGoodbye):
+		retryAt = forGood
+	case errors.Is(m.cause, link.ErrReplaced):
 	case errors.Is(m.cause, link.ErrRefused):
 		kind = protocol.ErrUnreachable
-	case errors.Is(m.cause, syscall.ECONNREFUSED) && !n.view.Has(shard.Name):
+	case refused && !n.view.Has(shard.Name):
 		// Gossip alone would mistake a pause for a death, and a refusal alone a proxy's restart.
 		why = "it has died"
+	case refused:
+		kind, why = protocol.ErrClosed, "its port is closed"
 	case p.down >= n.config.Timeout:
-		why = "no answer for " + n.config.Timeout.String() + " (" + why + ")"
+		kind, why = protocol.ErrShardLost, "no answer for "+n.config.Timeout.String()+" ("+why+")"
 	default:
-		p.tell(linkChanged{shard.Name, false})
 		p.attempt(c.Self(), min(p.down/4+time.Millisecond, 250*time.Millisecond))
 		return
 	}
-	cause := protocol.Errorf(kind, "shard %s at %s is lost: %s", shard.Name, shard.Addr, why)
-	p.remote.Fail(cause)
-	p.tell(nodeLost{shard.Name, cause})
+	p.line.end(protocol.Errorf(kind, "%v", protocol.LostShard(shard, why)), retryAt)
 	c.Stop(c.Self())
-}
-
-func (p *peerActor) tell(news any) {
-	p.node.mu.Lock()
-	defer p.node.mu.Unlock()
-	for _, watcher := range p.remote.watchers {
-		p.node.system.Root.Send(watcher, news)
-	}
 }
 
 // attempt dials after a pause, and runs the connection, off the actor's goroutine.
 func (p *peerActor) attempt(self *actor.PID, pause time.Duration) {
 	n := p.node
 	// Short tries mean that a pause of this process costs the shard only one.
-	limit := max(min(n.config.Timeout/4, n.config.Timeout-p.down), time.Millisecond)
+	limit := max(min(n.config.Timeout/4, n.config.Timeout-p.down, maxDial), time.Millisecond)
 	n.background.Go(func() {
 		p.remote.running.Lock()
 		defer p.remote.running.Unlock()
@@ -176,11 +97,10 @@ func (p *peerActor) attempt(self *actor.PID, pause time.Duration) {
 		}
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(p.ctx, limit)
-		conn, err := n.dialer.Dial(ctx, p.remote.shard)
+		conn, err := n.dialer.Dial(ctx, p.remote.shard.Load())
 		cancel()
 		end := &attemptEnded{by: p, cause: err, silent: pause + min(time.Since(began), limit)}
 		if err == nil {
-			p.tell(linkChanged{conn.Node, true})
 			end.cause = p.run(conn)
 			if end.worked = conn.Worked(); end.worked {
 				end.silent = 0
@@ -198,5 +118,5 @@ func (p *peerActor) run(conn *link.Conn) error {
 			conn.Drop(context.Canceled)
 		}
 	})()
-	return p.remote.Run(p.node.ctx, conn)
+	return p.line.Run(p.node.ctx, conn)
 }

@@ -40,7 +40,7 @@ func (n *node) StartSender(b *merge.Batch, fail func(error)) (stop func()) {
 		s.calls[i] = link.Call{Priority: b.Priority, Tag: i, From: n.name, Done: answered}
 	}
 	pid = n.spawn(actor.PropsFromProducer(func() actor.Actor { return s }, inline(inlineAnswers)), stopAnd(fail))
-	b.Wake = func() { n.system.Root.Send(pid, wake{}) }
+	b.Wake, b.Abort = func() { n.system.Root.Send(pid, wake{}) }, fail
 	return func() { n.system.Root.Stop(pid) }
 }
 
@@ -63,7 +63,7 @@ func (s *senderActor) Receive(c actor.Context) {
 // advance fills the window, and settles the flight when it is over.
 func (s *senderActor) advance() {
 	window := 0
-	for _, shard := range s.batch.Shards {
+	for _, shard := range s.batch.Shards() {
 		window += shard.Conn().Window()
 	}
 	for ; s.next < len(s.calls) && s.unanswered < window; s.next++ {
@@ -82,30 +82,33 @@ func (s *senderActor) send(i int) {
 		return
 	}
 	r := &call.Request
-	r.Partition = route.Partition
-	if call.Body != nil {
+	r.Partition, r.Session, r.Stream = route.Partition, s.batch.Session, s.batch.Stream
+	if merge.Writes(call) {
 		s.sequences[i]++
-		r.Session, r.Stream, r.Sequence = s.batch.Session, s.batch.Stream, s.sequences[i]
+		r.Sequence = s.sequences[i]
 	}
 	s.unanswered += call.Cost()
-	s.cork.Send(route.Shard, call)
+	s.cork.Send(route.For(call), call)
 }
 
 // take handles an answer. It returns an error only if the flight cannot be settled.
 func (s *senderActor) take(call *link.Call) error {
 	defer call.Reset()
-	if call.Body != nil {
+	if merge.Writes(call) {
 		for range call.Resent {
 			s.batch.Ledger.Retry()
 		}
 	}
 	switch err := call.Err(); {
 	case err == nil:
-		s.applied++
+		if merge.Writes(call) {
+			s.applied++
+		}
 		if err := s.batch.Install(call.Tag, call); err != nil {
 			return err
 		}
 	case errors.Is(err, protocol.ErrRefused):
+		s.batch.Refuse(call.Tag, call)
 		if s.refused++; s.refusal == nil {
 			s.refusal = protocol.Errorf(protocol.ErrRefused, "partition %d of %d: %w", call.Tag, len(s.calls), err)
 		}

@@ -3,17 +3,18 @@ package actors
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
-	"github.com/braid-ml/braid/internal/checkpoint"
+	"github.com/braid-ml/braid/internal/host"
+	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/secure"
 	"github.com/braid-ml/braid/internal/session"
-	"github.com/braid-ml/braid/internal/wire"
 )
 
 // ShardConfig describes a shard. The zero value founds a cluster on a free loopback port.
@@ -29,13 +30,33 @@ type ShardConfig struct {
 	Expect int
 	// Restore names a checkpoint's folder. Its job is restored unless the cluster holds it intact.
 	Restore string
-	// Insecure allows a Bind beyond loopback, where anyone can read and change the model.
+	// Replicas is how many copies the cluster keeps of each partition: 1, the default, or 2.
+	// The highest that any of its shards has asked for stands.
+	Replicas int
+	// Witness makes a shard that votes and holds no partition, as the third of a cluster of two.
+	Witness bool
+	// Host names the machine, so that copies and voters are put on different ones.
+	// The default is the advertised IP address.
+	Host string
+	// MaxMemory bounds the bytes of the shard's partitions. The default is most of the machine's memory.
+	MaxMemory int64
+	// Checkpoints has the shard save every job from time to time, each in a folder of its own under Dir.
+	Checkpoints Checkpoints
+
+	// Secret, or else BRAID_SECRET, encrypts and authenticates all traffic. All nodes need the same.
+	Secret string
+	// Certificates replace those that links derive from the secret.
+	Certificates Certificates
+	// Insecure allows a Bind beyond loopback without either, where anyone can read and change the model.
 	Insecure bool
 	// Timeout bounds a wait on a node that does not answer. The default is a minute.
 	Timeout time.Duration
 	// Logger defaults to slog.Default. Only long waits and losses are above the debug level.
 	Logger *slog.Logger
 }
+
+// Certificates names PEM files: a node's own certificate and key, and the authority that signed those of all nodes.
+type Certificates struct{ Cert, Key, CA string }
 
 // Peer is a process in the cluster, as gossip knows it.
 type Peer struct {
@@ -51,8 +72,9 @@ type Peer struct {
 
 // Shard is a parameter shard in this process.
 type Shard struct {
-	node *node
-	done chan struct{}
+	node     *node
+	done     chan struct{}
+	draining atomic.Bool // so that a call which gives up takes back no other's drain
 }
 
 // StartShard returns once the shard listens and its checkpoint, if any, is verified.
@@ -65,6 +87,12 @@ func StartShard(ctx context.Context, config ShardConfig) (*Shard, error) {
 	if config.Expect < 0 || config.Timeout < 0 {
 		return nil, protocol.Errorf(protocol.ErrInvalid, "Expect is %d and Timeout %v; neither may be negative", config.Expect, config.Timeout)
 	}
+	if config.Replicas < 0 || config.Replicas > protocol.MaxReplicas || config.MaxMemory < 0 {
+		return nil, protocol.Errorf(protocol.ErrInvalid, "Replicas is %d and MaxMemory %d; want 1 or 2 copies, and no negative bytes", config.Replicas, config.MaxMemory)
+	}
+	if !link.Printable(config.Host) {
+		return nil, protocol.Errorf(protocol.ErrInvalid, "Host is %.40q; want up to %d bytes of printable ASCII", config.Host, protocol.MaxName)
+	}
 	// BRAID_SEEDS is often the same everywhere, on the one shard that it names too.
 	if len(seeds) == 1 && config.Expect == 0 && (seeds[0] == config.Bind || seeds[0] == config.Advertise) {
 		seeds = nil
@@ -72,57 +100,28 @@ func StartShard(ctx context.Context, config ShardConfig) (*Shard, error) {
 	settings := session.NodeConfig{
 		Network: membership.Network{Bind: config.Bind, Advertise: config.Advertise, Seeds: seeds, Insecure: config.Insecure},
 		Expect:  config.Expect, Timeout: config.Timeout, Log: config.Logger,
+		Replicas: config.Replicas, Witness: config.Witness, Host: config.Host, MaxMemory: config.MaxMemory,
+		Security: secure.Config{Secret: config.Secret, Cert: config.Certificates.Cert, Key: config.Certificates.Key, CA: config.Certificates.CA},
 	}
 	if len(seeds) == 0 {
 		settings.Bind = cmp.Or(settings.Bind, "127.0.0.1:0")
 	}
-	var saved *checkpoint.Reader
-	if config.Restore != "" {
-		if saved, err = checkpoint.Open(ctx, config.Restore); err != nil {
-			return nil, err
-		}
-		settings.Restores = saved.Job()
+	keeper, err := newKeeper(ctx, config, &settings)
+	if err != nil {
+		return nil, err
 	}
 	n, err := startNode(ctx, settings)
 	if err != nil {
-		if saved != nil {
-			saved.Close()
-		}
+		keeper.close()
 		return nil, err
 	}
-	s := &Shard{n, make(chan struct{})}
+	s := &Shard{node: n, done: make(chan struct{})}
 	go func() {
-		if saved != nil {
-			if err := s.restore(saved); err != nil {
-				n.fail(fmt.Errorf("restore %s: %w", config.Restore, err))
-			}
-		}
+		keeper.run(n)
 		<-n.stopped
 		close(s.done)
 	}()
 	return s, nil
-}
-
-func (s *Shard) restore(saved *checkpoint.Reader) error {
-	defer saved.Close()
-	n := s.node
-	coordinator, err := n.Coordinator(n.ctx)
-	for errors.Is(err, protocol.ErrUnreachable) && n.ctx.Err() == nil { // the node itself decides when to give up
-		coordinator, err = n.Coordinator(n.ctx)
-	}
-	if err != nil {
-		return err
-	}
-	defer n.host.restored.Store(true)
-	err = session.Restore(n.ctx, session.Config{Node: n, Coordinator: coordinator, Job: saved.Job()}, wire.Open_ROLE_RECOVERER, saved)
-	switch {
-	case errors.Is(err, session.ErrIntact):
-		n.config.Log.Info("not restoring: the cluster holds the job intact", "job", saved.Job())
-		return nil
-	case err == nil:
-		n.config.Log.Info("restored a checkpoint", "job", saved.Job(), "step", saved.Step())
-	}
-	return err
 }
 
 // Addr returns the HOST:PORT that others can use as a seed.
@@ -149,7 +148,32 @@ func (s *Shard) Err() error {
 	}
 }
 
-// Stop ends the shard, and with it the jobs that it serves. It is safe to repeat.
+// Drain hands the shard's partitions and its vote to other shards while training goes on,
+// and returns once it has left the cluster. Call Stop next. After an error the shard serves
+// on; that is communicator.ErrShardLost if no other shard can take its partitions.
+func (s *Shard) Drain(ctx context.Context) error {
+	if s.draining.Swap(true) {
+		return protocol.Errorf(protocol.ErrInvalid, "drain shard: it is draining already")
+	}
+	defer s.draining.Store(false)
+	result := make(chan error, 1)
+	s.node.host.post(host.Drain{Done: func(err error) { result <- err }})
+	var err error
+	select {
+	case err = <-result:
+	case <-ctx.Done():
+		s.node.host.post(host.Drain{})
+		err = ctx.Err()
+	case <-s.node.ctx.Done():
+		err = context.Cause(s.node.ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("drain shard: %w", err)
+	}
+	return nil
+}
+
+// Stop ends the shard, and with it the jobs that have no other copy of its partitions. It is safe to repeat.
 func (s *Shard) Stop(ctx context.Context) error {
 	s.node.fail(protocol.ErrStopped)
 	select {

@@ -15,6 +15,7 @@ import (
 	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/merge"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/routing"
 	"github.com/braid-ml/braid/internal/session"
 	"github.com/braid-ml/braid/internal/wire"
 )
@@ -107,15 +108,11 @@ func TestEndlessRestartsFailTheNode(t *testing.T) {
 	wantPanic(t, context.Cause(r.trainer.ctx), r.trainer.name)
 }
 
-type explosive struct{ link.Line }
-
-func (*explosive) Send(*link.Call) { panic("boom") }
-
 func TestSenderStopsAndItsPushesAreUnconfirmed(t *testing.T) {
 	r := newRig(t)
-	r.w.Batch.Routes = []merge.Route{{Shard: new(explosive)}}
+	r.w.Batch.Routes = []*routing.Route{nil}
 	_, err := r.pushPull(t)
-	wantPanic(t, err, "boom")
+	wantPanic(t, err, "nil pointer")
 	if got := r.ledger.Counts(); got != (protocol.Counts{Accepted: 1, Unconfirmed: 1}) {
 		t.Fatalf("ledger is %+v", got)
 	}
@@ -123,10 +120,10 @@ func TestSenderStopsAndItsPushesAreUnconfirmed(t *testing.T) {
 
 func TestPartitionNeverServesAgain(t *testing.T) {
 	r := newRig(t)
-	r.shard.host.routes.RLock()
-	p := r.shard.host.partitions[r.w.First]
-	r.shard.host.routes.RUnlock()
-	r.shard.system.Root.Send(p.pid, (*link.Call)(nil))
+	r.shard.host.Send(&link.Call{
+		Request: wire.Request{Op: wire.Op_OP_PULL, Partition: r.w.First},
+		Done:    func(call *link.Call) { call.Done = func(*link.Call) {}; panic("boom") },
+	})
 	_, err := r.pushPull(t)
 	wantPanic(t, err, "a partition")
 	if r.shard.ctx.Err() != nil {
@@ -136,9 +133,8 @@ func TestPartitionNeverServesAgain(t *testing.T) {
 
 func TestVitalActorsFailEveryWaiter(t *testing.T) {
 	for who, target := range map[string]func(*node) (*actor.PID, any){
-		"node":            func(n *node) (*actor.PID, any) { return n.root, (*spawnChild)(nil) },
-		"actor":           func(n *node) (*actor.PID, any) { return n.host.pid, (*link.Call)(nil) },
-		"the coordinator": func(n *node) (*actor.PID, any) { return n.host.coordinator.Load(), (*mapped)(nil) },
+		"node":  func(n *node) (*actor.PID, any) { return n.root, (*spawnChild)(nil) },
+		"actor": func(n *node) (*actor.PID, any) { return n.host.pid, (*link.Call)(nil) },
 	} {
 		t.Run(who, func(t *testing.T) {
 			r := newRig(t)

@@ -1,7 +1,6 @@
 package communicator_test
 
 import (
-	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -72,14 +71,18 @@ func TestShardsStartedTogetherFormOneCluster(t *testing.T) {
 	}
 }
 
-func TestTwoFoundersAreAnError(t *testing.T) {
+func TestTwoClustersWithJobsAreAnError(t *testing.T) {
 	t.Parallel()
 	a, b := spawn(t, "shard"), spawn(t, "shard")
+	for _, shard := range []*process{a, b} {
+		c := started(t, on(shard))
+		check(t, c.Publish(bg, "worth keeping", nil), c.Stop(bg))
+	}
 	bridge := shardHere(t, actors.ShardConfig{Seeds: []string{a.addr, b.addr}})
-	eventually(t, "gossip joins the two", func() bool { return len(bridge.Peers()) == 3 })
+	eventually(t, "gossip joins the two", func() bool { return count(bridge.Peers(), "shard") == 3 })
 	eventually(t, "a trainer refuses to choose", func() bool {
 		err := trainer(t, communicator.Config{Seeds: []string{bridge.Addr()}, Timeout: time.Second}).Start(bg)
-		return err != nil && strings.Contains(err.Error(), "each founded a cluster")
+		return err != nil && strings.Contains(err.Error(), "are in two clusters")
 	})
 }
 
@@ -103,24 +106,6 @@ func TestAnyNodeIsASeedAndPeersCanBeWatched(t *testing.T) {
 	wantAll(t, values(t, dense(third, "w", 4)), -2)
 	check(t, third.Stop(ctx))
 	await(2)
-}
-
-func TestLateShardServesOnlyNewJobs(t *testing.T) {
-	t.Parallel()
-	var log journal
-	ctx := t.Context()
-	founder := shardHere(t, actors.ShardConfig{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))})
-	old := started(t, communicator.Config{Seeds: []string{founder.Addr()}})
-	check(t, dense(old, "early", 1).Push(ctx, []float32{1}))
-	late := shardHere(t, actors.ShardConfig{Seeds: []string{founder.Addr()}})
-	log.await(t, "shards=2")
-	young := started(t, communicator.Config{Job: "young", Seeds: []string{late.Addr()}})
-	w, youngW := dense(old, "w", 4<<16), dense(young, "w", 4<<16)
-	wantAll(t, append(values(t, w), values(t, youngW)...), 0)
-	check(t, late.Stop(ctx))
-	<-young.Done()
-	wantError(t, young.Err(), communicator.ErrShardLost, late.Addr())
-	check(t, w.Push(ctx, filled(4<<16, 1)), old.Flush(ctx))
 }
 
 func TestRerunAtOnceOnTheSamePort(t *testing.T) {

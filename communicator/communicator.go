@@ -1,13 +1,16 @@
 package communicator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/braid-ml/braid/actors"
+	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/session"
 	"github.com/braid-ml/braid/internal/wire"
@@ -15,15 +18,21 @@ import (
 
 // Communicator is one trainer's connection to a job.
 type Communicator struct {
-	config Config
-	ledger protocol.Ledger
+	config  Config
+	ledger  protocol.Ledger
+	traffic link.Traffic
 
 	// life ends, with the cause, when Stop is called or the communicator fails.
 	life context.Context
 	end  context.CancelCauseFunc
 	term atomic.Pointer[term] // nil until Start succeeds
 
+	transitions chan transition
+	data        sync.Map // of *Data, by declaration
+
 	gathered atomic.Bool // whether MinTrainers has been met
+	stepping atomic.Bool // whether a Step is under way, if rounds forbid a second
+	saver    sync.WaitGroup
 	done     chan struct{}
 	outcome  error // what Stop returns, once done is closed
 
@@ -33,6 +42,7 @@ type Communicator struct {
 	node      session.Node
 	variables []*variable
 	names     map[string]bool
+	paced     atomic.Pointer[paced]
 }
 
 // New checks the settings. It touches no network.
@@ -41,7 +51,7 @@ func New(config Config) (*Communicator, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Communicator{config: config, done: make(chan struct{}), names: map[string]bool{}}
+	c := &Communicator{config: config, done: make(chan struct{}), transitions: make(chan transition), names: map[string]bool{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c, nil
 }
@@ -70,6 +80,7 @@ func (c *Communicator) Start(ctx context.Context) error {
 	if err == nil {
 		c.node = t.Node
 		c.term.Store(t)
+		c.saver.Go(c.autosave)
 		go c.keep(t)
 		return nil
 	}
@@ -83,6 +94,9 @@ func (c *Communicator) Start(ctx context.Context) error {
 func (c *Communicator) start(ctx context.Context) (_ *term, err error) {
 	if len(c.config.Seeds) == 0 {
 		c.config.Logger.Info("no seeds: training on an embedded shard", "job", c.config.Job)
+	}
+	if err := c.offerAttached(); err != nil {
+		return nil, err
 	}
 	config, err := c.connect(ctx)
 	if err != nil {
@@ -98,6 +112,9 @@ func (c *Communicator) start(ctx context.Context) (_ *term, err error) {
 		t, err := c.open(ctx, config, fresh)
 		if err == nil {
 			if err = c.registerAll(ctx, t); err == nil {
+				err = c.bindPaced(ctx, t)
+			}
+			if err == nil {
 				if t.Resumed && !c.config.ReadOnly {
 					c.config.Logger.Info("joined a job that is resuming from the values of an earlier run or a restore", "job", c.config.Job, "step", t.Step.Load())
 				}
@@ -113,7 +130,7 @@ func (c *Communicator) start(ctx context.Context) (_ *term, err error) {
 
 // connect starts a node and finds the coordinator.
 func (c *Communicator) connect(ctx context.Context) (session.Config, error) {
-	node, err := actors.NewNode(ctx, c.config.node())
+	node, err := actors.NewNode(ctx, c.config.node(&c.traffic))
 	if err != nil {
 		return session.Config{}, err
 	}
@@ -123,7 +140,7 @@ func (c *Communicator) connect(ctx context.Context) (session.Config, error) {
 	}
 	return session.Config{
 		Node: node, Coordinator: coordinator, Job: c.config.Job,
-		Ledger: &c.ledger, MaxMerge: c.config.MaxMerge, MaxBytes: int(c.config.MaxBytes),
+		Ledger: &c.ledger, MaxMerge: c.config.MaxMerge, MaxBytes: int(c.config.MaxBytes), CacheBytes: c.config.CacheBytes,
 	}, err
 }
 
@@ -136,7 +153,7 @@ func (c *Communicator) open(ctx context.Context, config session.Config, fresh bo
 	if err != nil {
 		return nil, err
 	}
-	return &term{Session: s, over: make(chan struct{})}, nil
+	return &term{Session: s, leases: session.NewLeases(s), suspended: make(chan struct{}), over: make(chan struct{})}, nil
 }
 
 func (c *Communicator) whileAlive(ctx context.Context) (context.Context, func()) {
@@ -148,35 +165,70 @@ func (c *Communicator) whileAlive(ctx context.Context) (context.Context, func())
 	}
 }
 
-// keep joins the job again each time the session is fenced, and releases everything at the end.
+// keep leads from term to term, through fences and suspensions, and releases everything at the end.
 func (c *Communicator) keep(t *term) {
 	for c.life.Err() == nil {
+		ended := t.Ended()
+		if t.isSuspended() {
+			ended = nil
+		}
 		select {
 		case <-c.life.Done():
-		case <-t.Ended():
+		case <-ended:
 			t = c.rejoin(t)
+		case r := <-c.transitions:
+			t = c.transit(t, r)
 		}
 	}
-	cause := context.Cause(c.life)
-	ctx := t.Context()
-	if c.mu.Lock(); c.stopping != nil {
-		ctx = c.stopping
-	}
-	c.mu.Unlock()
-
+	ctx, cause := c.lastContext(t), context.Cause(c.life)
 	var failure error
 	if !errors.Is(cause, ErrStopped) {
 		failure = cause
-	} else if err := t.Drain(ctx); err != nil {
-		cause = fmt.Errorf("%w before the shards had answered: %w", ErrStopped, err)
+	} else if !t.isSuspended() {
+		cause, failure = c.drain(ctx, t, cause)
 	}
-	t.Close(ctx, cause)
+	c.saver.Wait()
+	if !t.isSuspended() {
+		t.Close(ctx, cause)
+	}
 	t.Node.Stop()
-	if c.outcome = c.ledger.News(); !errors.Is(c.outcome, failure) {
-		c.outcome = errors.Join(failure, c.outcome)
-	}
+	c.outcome = c.news(failure)
 	close(t.over)
 	close(c.done)
+}
+
+// lastContext bounds what is left to do once life has ended.
+func (c *Communicator) lastContext(t *term) context.Context {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cmp.Or(c.stopping, t.Context())
+}
+
+// drain is a term's last flush. It returns the cause to close the session with, and a failure that the ledger does not show.
+func (c *Communicator) drain(ctx context.Context, t *term, why error) (cause, failure error) {
+	err := t.leases.Drain(ctx)
+	if err == nil || errors.Is(err, ErrRefused) {
+		return why, err
+	}
+	cause = fmt.Errorf("%w before the shards had answered: %w", why, err)
+	if slices.ContainsFunc(c.declared(), func(v *variable) bool { return !v.codecs.Push.Exact() }) {
+		failure = protocol.Errorf(ErrUnconfirmed, "what compression had held back is unconfirmed: %w", cause)
+	}
+	return cause, failure
+}
+
+// news returns the ledger's, and a failure unless that is part of them.
+func (c *Communicator) news(failure error) error {
+	news := c.ledger.News()
+	if errors.Is(news, failure) {
+		return news
+	}
+	return errors.Join(failure, news)
+}
+
+func (c *Communicator) succeed(t, next *term) {
+	c.term.Store(next)
+	close(t.over)
 }
 
 // rejoin returns the term that follows one that has ended, or the same one if the communicator ends too.
@@ -190,8 +242,8 @@ func (c *Communicator) rejoin(t *term) *term {
 		t.Close(c.life, cause)
 		var next *term
 		if next, cause = c.open(c.life, t.Config, false); cause == nil {
-			c.term.Store(next)
-			close(t.over)
+			next.resumes = t.resumes
+			c.succeed(t, next)
 			return next
 		}
 	}
@@ -224,7 +276,7 @@ func (c *Communicator) Stop(ctx context.Context) error {
 	return nil
 }
 
-// IsRunning reports whether the communicator has started, and has neither been stopped nor failed.
+// IsRunning reports whether the communicator has started, and has neither been stopped nor failed. It may be suspended.
 func (c *Communicator) IsRunning() bool { return c.term.Load() != nil && c.life.Err() == nil }
 
 // Done is closed once the communicator has ended, by Stop or by a failure, and its ledger is final.

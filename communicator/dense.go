@@ -72,6 +72,7 @@ func fits(b *session.Binding, values []float32) error {
 // Pull copies the newest local snapshot into values, without waiting for the network.
 // The answer to each push renews the snapshot, and so does a Pull that finds it
 // older than 100 ms, in the background. Each run of 65,536 values is never torn.
+// Under Geo and DiLoCo it copies the trainer's own values.
 func (d *Dense) Pull(ctx context.Context, values []float32) error {
 	return d.v.do(ctx, "pull", func(b *session.Binding) error {
 		if err := fits(b, values); err != nil {
@@ -83,6 +84,7 @@ func (d *Dense) Pull(ctx context.Context, values []float32) error {
 }
 
 // Push merges grad with those waiting to be sent. It waits only when Config.MaxMerge are.
+// Under Geo and DiLoCo it runs the rule on the trainer's own values.
 func (d *Dense) Push(ctx context.Context, grad []float32) error {
 	return d.v.write(ctx, "push", func(b *session.Binding) error {
 		if err := fits(b, grad); err != nil {
@@ -90,7 +92,7 @@ func (d *Dense) Push(ctx context.Context, grad []float32) error {
 		}
 		bound, err := d.v.screen(b, grad)
 		if err == nil {
-			_, err = b.Dense.Push(ctx, grad, bound)
+			err = b.Dense.Push(ctx, grad, bound)
 		}
 		return err
 	})
@@ -98,7 +100,8 @@ func (d *Dense) Push(ctx context.Context, grad []float32) error {
 
 // PushPull pushes grad and waits for values that include it. The two may be the
 // same slice. If ctx ends while it waits for them, the push still stands,
-// and values may be partly written.
+// and values may be partly written. Under Sync and HalfAsync it is a round, which
+// all trainers must make in the same order. Under Geo and DiLoCo it is Push and then Pull.
 func (d *Dense) PushPull(ctx context.Context, grad, values []float32) error {
 	var outcome error // of a push that was accepted, and so must not be repeated
 	err := d.v.write(ctx, "push and pull", func(b *session.Binding) error {
@@ -109,6 +112,9 @@ func (d *Dense) PushPull(ctx context.Context, grad, values []float32) error {
 		}
 		bound, err := d.v.screen(b, grad)
 		if err != nil {
+			return err
+		}
+		if err := d.v.c.gatherFor(ctx, b); err != nil {
 			return err
 		}
 		accepted, err := b.Dense.PushPull(ctx, grad, bound, values)

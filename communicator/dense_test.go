@@ -178,6 +178,7 @@ func TestWrongLengths(t *testing.T) {
 }
 
 func TestSteadyPushAllocatesOnlyToWakeItsSender(t *testing.T) {
+	awaitStops()
 	ctx := t.Context()
 	shard := cluster(t, 1)[0]
 	config := on(shard)

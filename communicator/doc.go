@@ -5,5 +5,8 @@
 // which apply each exactly once. With no seeds the communicator runs a shard of
 // its own, so the same program works alone and in a cluster.
 //
-// Everything is safe from many goroutines. No method keeps a slice after it returns.
+// The [Mode] says when updates are exchanged, and leaves the loop as it is: from
+// [Sync] rounds at every step to [Geo] and [DiLoCo], which train locally for many.
+//
+// Everything is safe from many goroutines. No method but Attach keeps a slice after it returns.
 package communicator

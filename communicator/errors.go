@@ -10,6 +10,8 @@ var (
 	ErrNotStarted = protocol.ErrNotStarted
 	// ErrStopped is a call during or after Stop.
 	ErrStopped = protocol.ErrStopped
+	// ErrSuspended is a call between Suspend and Resume.
+	ErrSuspended = protocol.ErrSuspended
 	// ErrReadOnly is a write through a read-only communicator.
 	ErrReadOnly = protocol.ErrReadOnly
 	// ErrMismatch is a declaration whose shape or kind of rule differs from the job's.

@@ -107,10 +107,10 @@ func TestLostJobIsNeverSilentlyRestarted(t *testing.T) {
 	ctx, founder := t.Context(), spawn(t, "shard", "EXPECT=2")
 	other := shardHere(t, actors.ShardConfig{Seeds: []string{founder.addr}})
 	c, config := started(t, on(founder)), on(founder)
-	check(t, dense(c, "w", 1).Push(ctx, []float32{1}), c.Stop(ctx), other.Stop(ctx))
+	check(t, dense(c, "w", 2<<16).Push(ctx, filled(2<<16, 1)), c.Stop(ctx), other.Stop(ctx))
 	wantError(t, trainer(t, config).Start(ctx), communicator.ErrShardLost, other.Addr(), "--restore", "--fresh")
 	config.Fresh = true
-	wantAll(t, values(t, dense(started(t, config), "w", 1)), 0)
+	wantAll(t, values(t, dense(started(t, config), "w", 2<<16)), 0)
 }
 
 func TestFrozenShardIsBoundedByTheTimeout(t *testing.T) {
@@ -183,7 +183,7 @@ func TestWokenTrainerCannotTouchALaterRun(t *testing.T) {
 	wantError(t, service.Err(), communicator.ErrDropped)
 }
 
-func TestShardThatGaveUpOnItsFounderNeverServesZeros(t *testing.T) {
+func TestShardKeepsItsPartitionsWhileTheCoordinatorSeemsLost(t *testing.T) {
 	t.Parallel()
 	var log journal
 	founder := spawn(t, "shard", "EXPECT=2")
@@ -191,12 +191,22 @@ func TestShardThatGaveUpOnItsFounderNeverServesZeros(t *testing.T) {
 	first, config := started(t, on(founder)), on(founder)
 	check(t, dense(first, "w", 2<<16).Push(bg, filled(2<<16, 1)), first.Stop(bg))
 	founder.freeze()
-	log.await(t, "the coordinator is gone")
+	log.await(t, "the coordinator is lost")
 	founder.thaw()
+	log.await(t, "the coordinator is back")
+	wantAll(t, values(t, dense(started(t, config), "w", 2<<16)), -1)
+}
 
-	c := trainer(t, config)
-	dense(c, "w", 2<<16)
-	wantError(t, c.Start(bg), communicator.ErrShardLost, "--restore")
+func TestJobOfALostClusterIsNotStartedAfreshUnawares(t *testing.T) {
+	t.Parallel()
+	bind := "BIND=" + freeAddr(t)
+	founder := spawn(t, "shard", bind, "EXPECT=2")
+	shardHere(t, actors.ShardConfig{Seeds: []string{founder.addr}})
+	first, config := started(t, on(founder)), on(founder)
+	check(t, dense(first, "w", 2<<16).Push(bg, filled(2<<16, 1)), first.Stop(bg))
+	founder.kill()
+	spawn(t, "shard", bind, "EXPECT=2")
+	wantError(t, trainer(t, config).Start(bg), communicator.ErrShardLost, "earlier cluster", "--restore")
 	config.Fresh = true
 	wantAll(t, values(t, dense(started(t, config), "w", 2<<16)), 0)
 }
@@ -204,7 +214,7 @@ func TestShardThatGaveUpOnItsFounderNeverServesZeros(t *testing.T) {
 func TestTimeoutBoundsAStartOnASilentShard(t *testing.T) {
 	t.Parallel()
 	shards := cluster(t, 2)
-	wantAll(t, values(t, dense(started(t, on(shards[0])), "w", 1)), 0)
+	wantAll(t, values(t, dense(started(t, on(shards[0])), "w", 2<<16)), 0)
 	shards[1].freeze()
 	c := trainer(t, communicator.Config{Seeds: []string{shards[0].addr}, Timeout: 2 * time.Second})
 	wantError(t, c.Start(within(t, 30*time.Second)), communicator.ErrShardLost, shards[1].addr, "no answer for 2s")

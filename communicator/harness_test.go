@@ -61,19 +61,33 @@ func TestMain(m *testing.M) {
 func runChild(role string) error {
 	bind, seeds := os.Getenv("BRAID_TEST_BIND"), strings.Fields(os.Getenv("BRAID_TEST_SEEDS"))
 	insecure := os.Getenv("BRAID_TEST_INSECURE") != ""
-	if role == "shard" {
-		expect, _ := strconv.Atoi(os.Getenv("BRAID_TEST_EXPECT"))
-		s, err := actors.StartShard(bg, actors.ShardConfig{
-			Bind: bind, Seeds: seeds, Expect: expect, Restore: os.Getenv("BRAID_TEST_RESTORE"), Insecure: insecure, Logger: quiet,
-		})
-		if err != nil {
-			return err
-		}
-		fmt.Println(s.Addr())
-		_, err = io.Copy(io.Discard, os.Stdin)
-		return errors.Join(err, s.Stop(bg))
+	logger := quiet
+	if name := os.Getenv("BRAID_TEST_LOG"); name != "" {
+		logger = slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", name)
 	}
-	c, err := communicator.New(communicator.Config{Seeds: seeds, Bind: bind, Insecure: insecure, Logger: quiet})
+	switch config := (communicator.Config{Job: os.Getenv("BRAID_TEST_JOB"), Seeds: seeds, Insecure: insecure, Logger: logger}); role {
+	case "shard":
+		expect, _ := strconv.Atoi(os.Getenv("BRAID_TEST_EXPECT"))
+		replicas, _ := strconv.Atoi(os.Getenv("BRAID_TEST_REPLICAS"))
+		return runShard(actors.ShardConfig{
+			Bind: bind, Seeds: seeds, Expect: expect, Restore: os.Getenv("BRAID_TEST_RESTORE"), Insecure: insecure, Logger: logger,
+			Replicas: replicas, Witness: os.Getenv("BRAID_TEST_WITNESS") != "", Host: os.Getenv("BRAID_TEST_HOST"),
+		})
+	case "learner":
+		return runLearner(seeds)
+	case "crew":
+		return runCrew(config, strings.Fields(os.Getenv("BRAID_TEST_DRILLS")))
+	case "watcher":
+		return runWatcher(config)
+	case "hog":
+		return runHog()
+	case "reader":
+		return runReader(config)
+	}
+	c, err := communicator.New(communicator.Config{
+		Job: os.Getenv("BRAID_TEST_JOB"), Mode: modes[os.Getenv("BRAID_TEST_MODE")],
+		Seeds: seeds, Bind: bind, Insecure: insecure, Logger: logger,
+	})
 	if err != nil {
 		return err
 	}
@@ -98,6 +112,29 @@ func runChild(role string) error {
 	return c.Stop(bg)
 }
 
+// runShard drains at a line, and stops when its input ends.
+func runShard(config actors.ShardConfig) error {
+	s, err := actors.StartShard(bg, config)
+	if err != nil {
+		return err
+	}
+	fmt.Println(s.Addr())
+	return errors.Join(obey(func(ctx context.Context, _ string) (any, error) { return "drained", s.Drain(ctx) }), s.Stop(bg))
+}
+
+// obey prints an answer to each line of standard input, until that ends or there is an error.
+func obey(answer func(ctx context.Context, line string) (any, error)) error {
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		ctx, cancel := context.WithTimeout(bg, patience)
+		said, err := answer(ctx, lines.Text())
+		if cancel(); err != nil {
+			return err
+		}
+		fmt.Println(said)
+	}
+	return nil
+}
+
 type process struct {
 	t      *testing.T
 	cmd    *exec.Cmd
@@ -110,21 +147,25 @@ type process struct {
 func spawn(t *testing.T, role string, settings ...string) *process {
 	t.Helper()
 	p := launch(t, exec.Command(os.Args[0]), role, settings...)
-	if p.addr = p.line(); strings.HasPrefix(p.addr, "error") {
-		t.Fatal(p.addr)
-	}
+	p.addr = p.answer()
 	return p
 }
 
 func launch(t *testing.T, cmd *exec.Cmd, role string, settings ...string) *process {
 	t.Helper()
+	cmd.Stderr = os.Stderr
+	return launchBy(t, (*exec.Cmd).Start, cmd, role, settings...)
+}
+
+func launchBy(t *testing.T, start func(*exec.Cmd) error, cmd *exec.Cmd, role string, settings ...string) *process {
+	t.Helper()
 	p := &process{t: t, cmd: cmd}
-	cmd.Env, cmd.Stderr = append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0"), os.Stderr
+	cmd.Env = append(cmd.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	for _, s := range append(settings, "ROLE="+role) {
 		cmd.Env = append(cmd.Env, "BRAID_TEST_"+s)
 	}
 	p.stdin, p.stdout = must(cmd.StdinPipe()), bufio.NewReader(must(cmd.StdoutPipe()))
-	check(t, cmd.Start())
+	check(t, start(cmd))
 	t.Cleanup(p.kill)
 	return p
 }
@@ -134,6 +175,32 @@ func (p *process) line() string {
 	line, err := p.stdout.ReadString('\n')
 	check(p.t, err)
 	return strings.TrimSpace(line)
+}
+
+// answer is line, for one that must be no error.
+func (p *process) answer() string {
+	p.t.Helper()
+	said := p.line()
+	if strings.HasPrefix(said, "error") {
+		p.t.Fatal(said)
+	}
+	return said
+}
+
+func (p *process) ask(line string) string {
+	p.t.Helper()
+	fmt.Fprintln(p.stdin, line)
+	return p.answer()
+}
+
+// stop ends a child's input, and checks that it exits well.
+func (p *process) stop() {
+	p.t.Helper()
+	check(p.t, p.stdin.Close())
+	said, _ := io.ReadAll(p.stdout)
+	if err := p.cmd.Wait(); err != nil {
+		p.t.Fatalf("%v: %s", err, said)
+	}
 }
 
 // push has a child trainer push ones so many times and flush, and returns its ledger.
@@ -190,8 +257,37 @@ func trainer(t *testing.T, config communicator.Config) *communicator.Communicato
 	}
 	c, err := communicator.New(config)
 	check(t, err)
-	t.Cleanup(func() { _ = c.Stop(within(t, 5*time.Second)) })
+	stopWith(t, c)
 	return c
+}
+
+// stopping holds the communicators of ended tests, until they have stopped.
+var stopping sync.Map
+
+// stopWith stops a communicator when the test ends. Nothing waits for that, since leaving the gossip takes a while.
+func stopWith(t *testing.T, c *communicator.Communicator) {
+	ended := t.Context()
+	t.Cleanup(func() {
+		stopping.Store(c, nil)
+		go func() {
+			_ = c.Stop(ended)
+			stopping.Delete(c)
+		}()
+	})
+}
+
+// awaitStops is for a test that measures the whole process.
+func awaitStops() {
+	for c := range stopping.Range {
+		<-c.(*communicator.Communicator).Done()
+	}
+}
+
+// stopLater begins to stop a communicator, and checks the outcome when the test ends.
+func stopLater(t *testing.T, c *communicator.Communicator) {
+	ctx := within(t, patience)
+	stopped := later(func() error { return c.Stop(ctx) })
+	t.Cleanup(func() { check(t, <-stopped) })
 }
 
 func started(t *testing.T, config communicator.Config) *communicator.Communicator {
@@ -334,11 +430,30 @@ func (j *journal) Write(p []byte) (int, error) {
 	return j.text.Write(p)
 }
 
+func (j *journal) String() string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.text.String()
+}
+
 func (j *journal) await(t *testing.T, words string) {
 	t.Helper()
-	eventually(t, "the log says "+words, func() bool {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		return strings.Contains(j.text.String(), words)
-	})
+	eventually(t, "the log says "+words, func() bool { return strings.Contains(j.String(), words) })
+}
+
+// fullOnly skips a test in a quick run.
+func fullOnly(t *testing.T, why string) {
+	t.Helper()
+	if os.Getenv("BRAID_FULL") == "" {
+		t.Skip(why + "; set BRAID_FULL=1")
+	}
+}
+
+// atOnce runs tests that mostly wait for timers together, whatever -parallel says.
+func atOnce(t *testing.T, tests map[string]func(*testing.T)) {
+	var wg sync.WaitGroup
+	for name, test := range tests {
+		wg.Go(func() { t.Run(name, test) })
+	}
+	wg.Wait()
 }

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/braid-ml/braid/actors"
 	"github.com/braid-ml/braid/internal/checkpoint"
 	"github.com/braid-ml/braid/internal/coordinator"
+	"github.com/braid-ml/braid/internal/lease"
 	"github.com/braid-ml/braid/internal/membership"
+	"github.com/braid-ml/braid/internal/merge"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/session"
 	"github.com/braid-ml/braid/internal/wire"
@@ -41,7 +42,7 @@ func (c *Communicator) Job(ctx context.Context) (info JobInfo, err error) {
 		}
 		info = JobInfo{
 			Name: c.config.Job, Step: job.GetStep(), Run: job.GetRun(), Resumed: job.GetResumed(),
-			Trainers: int(job.GetTrainers()), Published: slices.Clone(job.GetBlobs()),
+			Trainers: int(job.GetTrainers()), Published: lease.Published(session.Blobs(job)),
 		}
 		for _, p := range job.GetPlacements() {
 			info.Variables = append(info.Variables, p.Variable.GetName())
@@ -72,10 +73,10 @@ func (c *Communicator) WatchPeers(ctx context.Context) iter.Seq[[]Peer] {
 }
 
 // Save flushes, then streams the whole job from the shards into a checkpoint in dir.
-// It holds every update that was acknowledged, to any trainer, before Save began.
+// It holds every update of any trainer that the shards had applied before Save began.
 // A save that fails leaves the folder's previous checkpoint whole.
 func (c *Communicator) Save(ctx context.Context, dir string) error {
-	err := c.flush(ctx, c.settle)
+	err := c.flush(ctx, merge.Send)
 	if err == nil {
 		err = c.do(ctx, func(t *term) error {
 			for _, v := range c.declared() {
@@ -91,6 +92,7 @@ func (c *Communicator) Save(ctx context.Context, dir string) error {
 }
 
 // Restore replaces the job with the checkpoint in dir, on whatever shards the cluster has.
+// Given a Checkpoints.Dir, it takes the job's newest checkpoint there.
 // Every trainer of the job is fenced, and joins it again with its handles intact.
 // A checkpoint that is damaged, or clashes with a declared variable, changes nothing.
 // Once it has begun to replace the job, only Stop interrupts it, which leaves no job.
@@ -102,10 +104,10 @@ func (c *Communicator) restore(ctx context.Context, dir string) error {
 	if c.config.ReadOnly {
 		return ErrReadOnly
 	}
-	if err := c.settle(ctx); err != nil {
+	if err := c.exchange(ctx, merge.Send); err != nil {
 		return err
 	}
-	saved, err := checkpoint.Open(ctx, dir)
+	saved, err := checkpoint.Open(ctx, checkpoint.Of(dir, c.config.Job))
 	if err != nil {
 		return err
 	}
@@ -133,7 +135,7 @@ func (c *Communicator) restore(ctx context.Context, dir string) error {
 		return fmt.Errorf("%w; the restore goes on in the background", ctx.Err())
 	}
 	if err == nil {
-		_, err = c.current(ctx)
+		err = c.do(ctx, func(t *term) error { return c.bindPaced(ctx, t) })
 	}
 	return err
 }

@@ -16,6 +16,7 @@ func TestVariableOverTwoGiB(t *testing.T) {
 	}
 	const n = 1<<29 + 1<<16 + 1
 	var before, stats runtime.MemStats
+	awaitStops()
 	runtime.ReadMemStats(&before)
 	ctx, shard := t.Context(), cluster(t, 1)[0]
 	config := on(shard)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/braid-ml/braid/internal/merge"
 	"github.com/braid-ml/braid/internal/session"
 )
 
@@ -19,6 +20,7 @@ type prefetches struct {
 
 type prefetch struct {
 	binding *session.Binding
+	floor   uint64 // under Bounded, how far all trainers had come before it began
 	ids     []uint64
 	rows    []float32
 	cancel  context.CancelFunc
@@ -33,12 +35,17 @@ func (p *prefetch) bytes() int { return 8*len(p.ids) + 4*len(p.rows) }
 func (ps *prefetches) start(b *session.Binding, ids []uint64) {
 	p, n := sparePrefetches.Get().(*prefetch), len(ids)*b.Dim()
 	ctx, cancel := context.WithCancel(b.Session.Context())
-	*p = prefetch{
-		binding: b, ids: append(p.ids[:0], ids...), rows: slices.Grow(p.rows[:0], n)[:n],
-		cancel: cancel, done: make(chan struct{}),
+	rows := p.rows[:0]
+	*p = prefetch{binding: b, floor: b.Batch.Floor(), ids: append(p.ids[:0], ids...), cancel: cancel, done: make(chan struct{})}
+	if b.Local == nil { // else they go into the cache
+		p.rows = slices.Grow(rows, n)[:n]
 	}
 	go func() {
-		p.err = b.Pull(ctx, p.ids, p.rows, nil)
+		if cached, ok := b.Table.(*merge.LocalTable); ok {
+			p.err = cached.Warm(ctx, p.ids)
+		} else {
+			p.err = b.Pull(ctx, p.ids, p.rows)
+		}
 		if p.err != nil && ctx.Err() != nil {
 			p.err = context.Cause(ctx)
 		}
@@ -65,8 +72,11 @@ func (ps *prefetches) take(b *session.Binding, ids []uint64) *prefetch {
 	defer ps.mu.Unlock()
 	for i, p := range ps.waiting {
 		if p.binding == b && slices.Equal(p.ids, ids) {
-			ps.waiting = slices.Delete(ps.waiting, i, i+1)
-			return p
+			if ps.waiting = slices.Delete(ps.waiting, i, i+1); b.Local != nil || b.Batch.Mode == nil || b.Batch.Suffices(p.floor) {
+				return p
+			}
+			p.cancel()
+			return nil
 		}
 	}
 	return nil

@@ -15,10 +15,11 @@ import (
 // proxy is a firewall with one open port number, in front of a shard. It counts
 // the bytes of links, and can cut each link after a seeded number of them.
 type proxy struct {
-	addr  string
-	bytes atomic.Int64
-	cuts  atomic.Int64
-	most  atomic.Int64 // a link is cut within so many bytes in either direction; 0 for never
+	addr     string
+	bytes    atomic.Int64
+	up, down atomic.Int64 // the bytes toward the shard, and from it
+	cuts     atomic.Int64
+	most     atomic.Int64 // a link is cut within so many bytes in either direction; 0 for never
 
 	mu   sync.Mutex
 	rand *rand.Rand
@@ -62,18 +63,18 @@ func (p *proxy) relay(outer net.Conn, addr string) {
 		return
 	}
 	_, _ = inner.Write(first)
-	pass := func(to, from net.Conn) {
+	pass := func(to, from net.Conn, way *atomic.Int64) {
 		defer outer.Close()
 		defer inner.Close()
 		if first[0] != 'B' { // gossip
 			_, _ = io.Copy(to, from)
-		} else if _, err := io.CopyN(counted{to, &p.bytes}, from, p.allowance()); err == nil {
+		} else if _, err := io.CopyN(counted{counted{to, way}, &p.bytes}, from, p.allowance()); err == nil {
 			p.cuts.Add(1)
 		}
 	}
 	var wg sync.WaitGroup
-	wg.Go(func() { pass(inner, outer) })
-	pass(outer, inner)
+	wg.Go(func() { pass(inner, outer, &p.up) })
+	pass(outer, inner, &p.down)
 	wg.Wait()
 }
 

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/braid-ml/braid/internal/merge"
 	"github.com/braid-ml/braid/internal/partition"
+	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/rowstore"
 	"github.com/braid-ml/braid/internal/session"
 	"github.com/braid-ml/braid/internal/wire"
@@ -53,28 +55,35 @@ func fitsRows(b *session.Binding, ids []uint64, rows []float32) error {
 // Pull fetches rows from the shards, or takes them from a Prefetch of the same ids.
 // A row that does not exist reads as its initial values, and is not made.
 // Pull does not wait for this trainer's earlier pushes; Flush does.
+// Under Geo and DiLoCo it reads the trainer's own rows, and fetches only those that are not cached.
 func (t *Table) Pull(ctx context.Context, ids []uint64, rows []float32) error {
 	return t.v.do(ctx, "pull", func(b *session.Binding) error {
 		if err := fitsRows(b, ids, rows); err != nil {
 			return err
 		}
 		if p := t.v.prefetched.take(b, ids); p != nil {
-			return p.read(ctx, rows)
+			if err := p.read(ctx, rows); err != nil || b.Local == nil {
+				return err
+			}
 		}
-		return b.Pull(ctx, ids, rows, nil)
+		return b.Pull(ctx, ids, rows)
 	})
 }
 
 // Prefetch starts to fetch rows in the background, for the next Pull of exactly
 // these ids in this order. Flush, Barrier, Refresh and Set discard what was prefetched.
+// Under Geo and DiLoCo it fetches into the cache. Under Sync and HalfAsync the next step would outdate the rows, so it does nothing.
 func (t *Table) Prefetch(ctx context.Context, ids []uint64) error {
 	return t.v.do(ctx, "prefetch", func(b *session.Binding) error {
-		t.v.prefetched.start(b, ids)
+		if b.Local != nil || protocol.Eager(t.v.pace) {
+			t.v.prefetched.start(b, ids)
+		}
 		return nil
 	})
 }
 
 // Lookup is Pull, but says which rows exist, and gives zeros for the others.
+// Like Range, it reads the shards in every mode, and without compression.
 func (t *Table) Lookup(ctx context.Context, ids []uint64, rows []float32, found []bool) error {
 	return t.v.do(ctx, "look up", func(b *session.Binding) error {
 		if err := fitsRows(b, ids, rows); err != nil {
@@ -83,12 +92,13 @@ func (t *Table) Lookup(ctx context.Context, ids []uint64, rows []float32, found 
 		if len(found) != len(ids) {
 			return invalid("found has room for %d ids, want %d", len(found), len(ids))
 		}
-		return b.Pull(ctx, ids, rows, found)
+		return b.Read(ctx, ids, rows, found)
 	})
 }
 
 // Push merges gradients with those waiting to be sent, summing those of one id.
 // It waits only when Config.MaxMerge pushes or Config.MaxBytes are.
+// Under Geo and DiLoCo it runs the rule on the trainer's own rows, and waits only to fetch them, or for room in the cache.
 func (t *Table) Push(ctx context.Context, ids []uint64, grads []float32) error {
 	return t.v.write(ctx, "push", func(b *session.Binding) error {
 		if err := fitsRows(b, ids, grads); err != nil {
@@ -113,10 +123,16 @@ func (t *Table) Set(ctx context.Context, ids []uint64, rows []float32) error {
 		if err := finite(rows); err != nil {
 			return invalid("%w; no row was set", err)
 		}
-		if err := b.Batch.Await(ctx, b.Batch.Mark(false)); err != nil {
+		if err := t.v.settle(ctx, b); err != nil {
 			return err
 		}
-		return b.Set(ctx, partition.Block{IDs: ids, Values: rows}, false)
+		if err := b.Set(ctx, partition.Block{IDs: ids, Values: rows}, false); err != nil {
+			return err
+		}
+		if cached, ok := b.Table.(*merge.LocalTable); ok {
+			cached.Forget(ids)
+		}
+		return nil
 	})
 }
 

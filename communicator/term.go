@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/braid-ml/braid/internal/session"
 )
@@ -12,7 +13,28 @@ import (
 // variable is registered again when it is first used in the next.
 type term struct {
 	*session.Session
-	over chan struct{} // closed once there is a next term, or will be none
+	leases    *session.Leases
+	resumes   int           // how many came before it
+	adopted   atomic.Bool   // whether attached values have been set to the job's
+	suspended chan struct{} // closed when Suspend begins
+	over      chan struct{} // closed once there is a next term, or will be none
+}
+
+func (t *term) isSuspended() bool {
+	select {
+	case <-t.suspended:
+		return true
+	default:
+		return false
+	}
+}
+
+// interrupted reports whether err comes of the term's end, and so may not hold in the next.
+func (t *term) interrupted(err error) bool {
+	if cause := context.Cause(t.Context()); cause != nil && (errors.Is(err, cause) || errors.Is(err, ErrFenced)) {
+		return true
+	}
+	return t.isSuspended() && errors.Is(err, ErrStopped)
 }
 
 // registration is one try at binding a variable in one term.
@@ -24,15 +46,27 @@ type registration struct {
 	err     error
 }
 
+// latest returns the term, which may have been fenced, unless the communicator takes no calls.
+func (c *Communicator) latest() (*term, error) {
+	switch t := c.term.Load(); {
+	case c.life.Err() != nil:
+		return nil, context.Cause(c.life)
+	case t == nil:
+		return nil, ErrNotStarted
+	case t.isSuspended():
+		return nil, ErrSuspended
+	default:
+		return t, nil
+	}
+}
+
 // current returns the term, waiting for the next if it has been fenced.
 func (c *Communicator) current(ctx context.Context) (*term, error) {
 	for {
-		t := c.term.Load()
+		t, err := c.latest()
 		switch {
-		case c.life.Err() != nil:
-			return nil, context.Cause(c.life)
-		case t == nil:
-			return nil, ErrNotStarted
+		case err != nil:
+			return nil, err
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case t.Context().Err() == nil:
@@ -40,6 +74,7 @@ func (c *Communicator) current(ctx context.Context) (*term, error) {
 		}
 		select {
 		case <-t.over:
+		case <-t.suspended:
 		case <-ctx.Done():
 		}
 	}
@@ -52,10 +87,7 @@ func (c *Communicator) do(ctx context.Context, op func(*term) error) error {
 		if err != nil {
 			return err
 		}
-		if err = op(t); err == nil {
-			return nil
-		}
-		if cause := context.Cause(t.Context()); cause == nil || !errors.Is(err, cause) && !errors.Is(err, ErrFenced) {
+		if err = op(t); err == nil || !t.interrupted(err) {
 			return err
 		}
 	}
@@ -107,11 +139,15 @@ func (c *Communicator) register(t *term, v *variable, alone bool) *registration 
 	if r := v.tried(t); r != nil && (!alone || r.alone) {
 		return r
 	}
+	done := make(chan struct{})
+	if cause := context.Cause(t.Context()); cause != nil { // a late caller must not undo the next term's registration
+		close(done)
+		return &registration{term: t, done: done, err: cause}
+	}
 	group := []*variable{v}
 	if !alone {
 		group = slices.DeleteFunc(slices.Clone(c.variables), func(v *variable) bool { return v.tried(t) != nil })
 	}
-	done := make(chan struct{})
 	declarations, registrations := make([]session.Declaration, len(group)), make([]*registration, len(group))
 	for i, v := range group {
 		declarations[i] = v.declaration()

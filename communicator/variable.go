@@ -26,6 +26,10 @@ type options struct {
 	priority int
 	shape    []int64
 	mean     bool
+
+	mode        Mode
+	compression *Compression
+	outside     merge.Outside // the values of Attach
 }
 
 // WithPriority lets a variable's traffic overtake that of variables with a lower priority. The default is 0.
@@ -45,6 +49,14 @@ func WithShape(dims ...int) Option {
 // The model then moves less the more is merged, which depends on the load.
 func WithMean() Option { return func(o *options) { o.mean = true } }
 
+// WithMode gives a variable a mode of its own, in place of Config.Mode.
+func WithMode(mode Mode) Option { return func(o *options) { o.mode = mode } }
+
+// WithCompression gives a variable a compression of its own, in place of Config.Compression.
+func WithCompression(compression Compression) Option {
+	return func(o *options) { o.compression = &compression }
+}
+
 func collect(opts []Option) (o options) {
 	for _, opt := range opts {
 		if opt != nil {
@@ -58,6 +70,7 @@ func collect(opts []Option) (o options) {
 type variable struct {
 	c *Communicator
 	options
+	exchange
 	name         string
 	held         atomic.Pointer[wire.Variable] // as declared; once bound, as the job has it
 	snapshot     atomic.Pointer[merge.Snapshot]
@@ -69,7 +82,11 @@ func (c *Communicator) declare(decl *wire.Variable, o options, snapshot *merge.S
 	if err := protocol.CheckName("variable", decl.Name); err != nil {
 		return nil, err
 	}
-	v := &variable{c: c, options: o, name: decl.Name}
+	x, err := c.exchangeFor(decl, o)
+	if err != nil {
+		return nil, err
+	}
+	v := &variable{c: c, options: o, exchange: x, name: decl.Name}
 	v.held.Store(decl)
 	v.snapshot.Store(snapshot)
 	c.mu.Lock()
@@ -81,12 +98,15 @@ func (c *Communicator) declare(decl *wire.Variable, o options, snapshot *merge.S
 		return nil, invalid("this communicator has declared the name already; keep the first handle")
 	}
 	c.names[v.name], c.variables = true, append(c.variables, v)
+	if v.pace != nil {
+		c.paced.Store(c.paced.Load().with(v))
+	}
 	return v, nil
 }
 
 func (v *variable) declaration() session.Declaration {
 	return session.Declaration{
-		Variable: v.held.Load(), Snapshot: v.snapshot.Load(), Mean: v.mean,
+		Variable: v.held.Load(), Snapshot: v.snapshot.Load(), Mean: v.mean, Mode: v.pace, Compression: v.codecs,
 		Priority: int32(min(max(v.priority, math.MinInt32), link.Control-1)),
 	}
 }
@@ -97,6 +117,7 @@ func (v *variable) learn(b *session.Binding) {
 	if !v.c.config.ReadOnly {
 		v.compare(declared.Rule, b.Variable.Rule)
 		v.compare(declared.Table, b.Variable.Table)
+		v.compare(v.pace, b.Batch.Mode)
 	}
 	v.snapshot.Store(b.Snapshot)
 }
@@ -164,14 +185,32 @@ func finite(values []float32) error {
 	return fmt.Errorf("value %d is %v", i, values[max(i, 0)])
 }
 
+// settle waits until the variable's pushes so far are applied.
+func (v *variable) settle(ctx context.Context, b *session.Binding) error {
+	if b.Batch.Pending() {
+		if err := v.c.gather(ctx, b.Session); err != nil {
+			return err
+		}
+	}
+	return b.Flush(ctx)
+}
+
 func (v *variable) setRate(ctx context.Context, rate float64) error {
 	return v.write(ctx, "set the rate of", func(b *session.Binding) error {
 		if err := update.CheckRate(rate); err != nil {
 			return err
 		}
-		if err := b.Batch.Await(ctx, b.Batch.Mark(false)); err != nil {
+		if b.Local == nil {
+			if err := v.settle(ctx, b); err != nil {
+				return err
+			}
+		}
+		if err := b.Session.SetRate(ctx, v.name, rate); err != nil || b.Local == nil {
 			return err
 		}
-		return b.Session.SetRate(ctx, v.name, rate)
+		// An answer that is on its way has the old rate.
+		err := b.Batch.Await(ctx, b.Batch.Mark(0))
+		b.Local.SetRate(rate)
+		return err
 	})
 }

@@ -128,6 +128,33 @@ func weightsOn(t *testing.T, seed string) []float32 {
 	return w
 }
 
+// wantOneModel wants four trainers with the same good model, each after at most so much traffic.
+func wantOneModel(t *testing.T, out string, accuracy, kB float64) {
+	t.Helper()
+	lines := regexp.MustCompile(`(?m)^trainer \d: .*`).FindAllString(out, -1)
+	if len(lines) != 4 {
+		t.Fatalf("%d trainers reported, want 4", len(lines))
+	}
+	for _, line := range lines {
+		if number(t, line, "accuracy #,") < accuracy || number(t, line, "loss #,") != number(t, lines[0], "loss #,") {
+			t.Errorf("%s; want an accuracy of at least %v, and the same loss on all", line, accuracy)
+		}
+		if got := number(t, line, "# kB"); got == 0 || got > kB {
+			t.Errorf("%s; want some traffic, and at most %v kB", line, kB)
+		}
+	}
+}
+
+func TestGeo(t *testing.T) {
+	// 30 exchanges of 800 bytes each way. One in every step would be 4,800 kB.
+	wantOneModel(t, run(t, "", build(t, "geo")), 0.96, 100)
+}
+
+func TestDiLoCo(t *testing.T) {
+	// 40 rounds of 1,280 values each way, which as float32 would be 410 kB.
+	wantOneModel(t, run(t, "", build(t, "diloco")), 0.93, 250)
+}
+
 func TestServing(t *testing.T) {
 	out := run(t, "", build(t, "serving"))
 	// The votes leave noise with a standard deviation of 0.025.

@@ -50,3 +50,6 @@ func (b Block) fields() [4]field {
 		{"meta", safetensors.U32, kernel.Bytes(b.Meta)},
 	}
 }
+
+// bytes returns the size of each field, in the order of Block.fields.
+func (n lengths) bytes() [4]int { return [4]int{8 * n.ids, 4 * n.values, 4 * n.state, 4 * n.meta} }

@@ -29,6 +29,17 @@ var children = map[string]func(ctx context.Context, dir string) error{
 			fmt.Println(step)
 		}
 	},
+	"series": func(ctx context.Context, dir string) error {
+		for h := newHistory(1); ; {
+			if _, err := h.save(ctx, dir, "origin", 2); err != nil {
+				return err
+			}
+			fmt.Println(h.step)
+		}
+	},
+	"no-room-in-series": func(ctx context.Context, dir string) error {
+		return within(200, func() error { _, err := newHistory(2).save(ctx, dir, "origin", 1); return err })
+	},
 	"no-room-for-data": func(ctx context.Context, dir string) error { return saveWithin(ctx, dir, 1<<20, large(2)) },
 	"no-room-for-manifest": func(ctx context.Context, dir string) error {
 		return saveWithin(ctx, dir, 200, model{blobs: []blob{{"b", []byte{1}}}})
@@ -63,10 +74,14 @@ func stall(ctx context.Context, dir string, atEnd bool) error {
 
 // saveWithin expects the kernel to fail a write half way, as it does on a full disk.
 func saveWithin(ctx context.Context, dir string, bytes uint64, m model) error {
+	return within(bytes, func() error { return m.save(ctx, dir) })
+}
+
+func within(bytes uint64, save func() error) error {
 	if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: bytes, Max: bytes}); err != nil {
 		return err
 	}
-	err := m.save(ctx, dir)
+	err := save()
 	if !errors.Is(err, syscall.EFBIG) || !errors.Is(err, protocol.ErrCheckpoint) {
 		return fmt.Errorf("got %w, want EFBIG and ErrCheckpoint", err)
 	}

@@ -36,7 +36,7 @@ func newPrefix() string {
 
 // Owns reports whether a file of this name, in a checkpoint's folder, belongs to the checkpoint.
 func Owns(name string) bool {
-	return name == manifestName || name == lockName || saveFile.MatchString(name)
+	return name == manifestName || name == lockName || saveFile.MatchString(name) || seriesFile.MatchString(name)
 }
 
 // Check reports what would make Create refuse dir, such as another program's manifest.json.
@@ -48,7 +48,11 @@ func Check(dir string) error {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return protocol.Errorf(protocol.ErrCheckpoint, "%s is a file, and a checkpoint is a folder; choose another name", dir)
 	}
-	_, err := readManifest(dir)
+	// A folder that cannot be listed fails the save later, by a better name.
+	if found, _ := periodicIn(dir); len(found) > 0 {
+		return protocol.Errorf(protocol.ErrCheckpoint, "%s holds periodic checkpoints, which a single one would hide; save to another folder", dir)
+	}
+	_, err := readManifest(filepath.Join(dir, manifestName))
 	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, errAltered) {
 		return nil
 	}
@@ -57,14 +61,18 @@ func Check(dir string) error {
 
 // lockFolder makes dir and waits for other saves into it. The lock dies with its process.
 func lockFolder(ctx context.Context, dir string) (*flock.Flock, error) {
-	if err := makeFolder(filepath.Clean(dir)); err != nil {
+	lock, err := lockOf(dir)
+	if err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(dir, lockName), flock.SetPermissions(0o666))
 	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
 		return nil, fmt.Errorf("locking the folder against other saves: %w", err)
 	}
 	return lock, nil
+}
+
+func lockOf(dir string) (*flock.Flock, error) {
+	return flock.New(filepath.Join(dir, lockName), flock.SetPermissions(0o666)), makeFolder(filepath.Clean(dir))
 }
 
 // makeFolder is os.MkdirAll, made to survive a power cut.
@@ -90,22 +98,30 @@ func syncFolder(dir string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// sweep removes the files of earlier saves that the manifest does not name. The caller holds
+// sweep removes the files of earlier saves that no manifest names. The caller holds
 // the lock. When in doubt it removes nothing, and the next save tries again.
 func sweep(dir string) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return
+	}
 	named := map[string]bool{}
-	if m, err := readManifest(dir); err == nil {
-		for _, f := range m.Files {
+	for _, e := range entries {
+		if e.Name() != manifestName && !seriesFile.MatchString(e.Name()) {
+			continue
+		}
+		m, err := readManifest(filepath.Join(dir, e.Name()))
+		if err != nil {
+			return
+		}
+		for _, f := range m.files() {
 			named[f.Name] = true
 		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return
 	}
 	// The manifest must be on the disk before the files of the one that it replaced go.
 	if syncFolder(dir) != nil {
 		return
 	}
-	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
 		if e.Type().IsRegular() && saveFile.MatchString(e.Name()) && !named[e.Name()] {
 			_ = os.Remove(filepath.Join(dir, e.Name()))

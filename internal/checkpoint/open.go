@@ -11,68 +11,56 @@ import (
 
 	"github.com/nlpodyssey/safetensors"
 	"github.com/zeebo/xxh3"
-	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/braid-ml/braid/internal/protocol"
-	"github.com/braid-ml/braid/internal/wire"
 )
 
-// Open verifies the checkpoint in dir: the manifest, every file's size and checksum, and every
-// tensor's length. A refusal names the file and wraps protocol.ErrCheckpoint. ctx bounds only Open.
-func Open(ctx context.Context, dir string) (*Reader, error) {
-	r, err := openFiles(ctx, dir)
+// Open verifies a checkpoint: the manifest, every file's size and checksum, and every tensor's
+// length. path is a checkpoint's folder, the manifest of a periodic one, or a folder with periodic
+// ones of one job, of which it opens the newest. A refusal names the file and wraps
+// protocol.ErrCheckpoint. ctx bounds only Open.
+func Open(ctx context.Context, path string) (*Reader, error) {
+	r, err := openFiles(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	if err = r.verifyFiles(ctx); err == nil {
-		if err = r.index(); err != nil {
-			// Not wrapped: a bad declaration here is the file's fault, and no ErrInvalid.
-			err = damaged(filepath.Join(dir, manifestName), "does not describe its files: %s", err.Error())
-		}
-	}
-	if err != nil {
+	if err = r.verify(ctx); err != nil {
 		_ = r.Close()
-		return nil, err
+		return nil, suggestOlder(r.path, err)
 	}
 	return r, nil
 }
 
 // openFiles opens the manifest's files. It takes no lock, so that a read-only folder will do
 // and no save waits for a reader; if a save removes the files first, it turns to the new ones.
-func openFiles(ctx context.Context, dir string) (*Reader, error) {
-	if info, err := os.Stat(dir); err != nil {
-		return nil, protocol.Errorf(protocol.ErrCheckpoint, "no checkpoint: %w", err)
-	} else if !info.IsDir() {
-		return nil, protocol.Errorf(protocol.ErrCheckpoint, "%s is a file; give the folder that holds %s", dir, manifestName)
-	}
+func openFiles(ctx context.Context, given string) (*Reader, error) {
 	var tried string
-	var failure error
 	for ctx.Err() == nil {
-		m, err := readManifest(dir)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("no checkpoint: %w; give a folder that Save or \"braid train --out\" wrote", err)
-		} else if err != nil {
+		path, err := findManifest(given)
+		if err != nil {
 			return nil, err
 		}
-		if m.Checksum == tried {
-			return nil, failure
+		r, trying := &Reader{path: path}, path
+		if r.manifest, err = readManifest(path); err == nil {
+			if err = r.openEach(); err == nil {
+				return r, nil
+			}
+			_ = r.Close()
+			trying += r.manifest.Checksum
+		} else if errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("no checkpoint: %w; give a folder that Save, \"braid train --out\" or --checkpoint-dir wrote", err)
 		}
-		r := &Reader{dir: dir, manifest: m}
-		if failure = r.openEach(); failure == nil {
-			return r, nil
+		if trying == tried {
+			return nil, suggestOlder(path, err)
 		}
-		_ = r.Close()
-		tried = m.Checksum
+		tried = trying
 	}
-	return nil, fmt.Errorf("open checkpoint %s: %w", dir, ctx.Err())
+	return nil, fmt.Errorf("open checkpoint %s: %w", given, ctx.Err())
 }
 
 func (r *Reader) openEach() error {
-	for _, entry := range r.manifest.Files {
-		if !saveFile.MatchString(entry.Name) || entry.Bytes < 0 || entry.Bytes > maxFileBytes {
-			return damaged(filepath.Join(r.dir, manifestName), "lists %q of %d bytes, which braid cannot have written", entry.Name, entry.Bytes)
-		}
-		path := filepath.Join(r.dir, entry.Name)
+	for _, entry := range r.manifest.files() {
+		path := filepath.Join(filepath.Dir(r.path), entry.Name)
 		f, err := openRegular(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			return damaged(path, "is missing")
@@ -84,124 +72,78 @@ func (r *Reader) openEach() error {
 	return nil
 }
 
-func (r *Reader) verifyFiles(ctx context.Context) error {
-	r.tensors = map[string]tensor{}
+func (r *Reader) verify(ctx context.Context) (err error) {
+	interrupted := func() error { return fmt.Errorf("open checkpoint %s: %w", r.Path(), ctx.Err()) }
 	var data []byte
-	for i, entry := range r.manifest.Files {
-		if err := ctx.Err(); err != nil {
-			return fmt.Errorf("open checkpoint %s: %w", r.dir, err)
+	files := r.files
+	r.layer = new(layer)
+	for _, save := range r.manifest.saves() {
+		l := &layer{tensors: map[string]tensor{}}
+		for _, entry := range save.Files {
+			if ctx.Err() != nil {
+				return interrupted()
+			}
+			if data, err = l.verifyFile(files[0], entry, data); err != nil {
+				return damaged(files[0].Name(), "%w", err)
+			}
+			files = files[1:]
 		}
-		data = resize(data, int(entry.Bytes))
-		if err := r.verifyFile(r.files[i], entry, data); err != nil {
-			return damaged(r.files[i].Name(), "%w", err)
+		if err := l.index(save, r.layer); err != nil {
+			// Not wrapped: a bad declaration here is the file's fault, and no ErrInvalid.
+			return damaged(r.path, "does not describe its files: %s", err.Error())
+		}
+		r.layer = l
+	}
+	for _, v := range r.variables {
+		if err := v.countRows(ctx); ctx.Err() != nil {
+			return interrupted()
+		} else if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// verifyFile reads f into data and notes where its tensors lie.
-func (r *Reader) verifyFile(f *os.File, entry fileEntry, data []byte) error {
+// verifyFile notes where f's tensors lie. It reads f into data, which it returns for the next file.
+func (l *layer) verifyFile(f *os.File, entry fileEntry, data []byte) ([]byte, error) {
 	size, err := f.Seek(0, io.SeekEnd)
 	if err == nil && size != entry.Bytes {
-		return fmt.Errorf("has %d bytes, and was saved with %d", size, entry.Bytes)
+		return nil, fmt.Errorf("has %d bytes, and was saved with %d", size, entry.Bytes)
 	}
 	if err == nil {
+		data = resize(data, int(size))
 		_, err = f.ReadAt(data, 0)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot be read: %w", err)
+		return nil, fmt.Errorf("cannot be read: %w", err)
 	}
 	if formatChecksum(xxh3.Hash(data)) != entry.Checksum {
-		return errors.New("was altered: its bytes do not match their checksum")
+		return nil, errors.New("was altered: its bytes do not match their checksum")
 	}
 	headerBytes, header, err := safetensors.ReadMetadata(data)
 	if err != nil {
-		return fmt.Errorf("is not in the safetensors format: %w", err)
+		return nil, fmt.Errorf("is not in the safetensors format: %w", err)
 	}
 	body := data[8+headerBytes:]
 	for name, info := range header.Tensors() {
 		start, end := info.DataOffsets[0], info.DataOffsets[1]
-		if _, twice := r.tensors[name]; twice || end > uint64(len(body)) {
-			return fmt.Errorf("has a stray tensor %q", name)
+		if _, twice := l.tensors[name]; twice || end > uint64(len(body)) {
+			return nil, fmt.Errorf("has a stray tensor %q", name)
 		}
-		r.tensors[name] = tensor{f, info.DType, int64(8 + headerBytes + start), int(end - start), xxh3.Hash(body[start:end])}
+		l.tensors[name] = tensor{f, info.DType, int64(8 + headerBytes + start), int(end - start), xxh3.Hash(body[start:end])}
 	}
-	return nil
+	return data, nil
 }
 
-// index checks that the files hold exactly the tensors that the manifest implies.
-func (r *Reader) index() error {
-	unclaimed := len(r.tensors)
-	claim := func(name string, dtype safetensors.DType, bytes int) error {
-		if bytes == 0 {
-			return nil
-		}
-		if t := r.tensors[name]; t.dtype != dtype || t.bytes != bytes {
-			return fmt.Errorf("no file has a tensor %s with %d bytes of %v", name, bytes, dtype)
-		}
-		unclaimed--
-		return nil
-	}
-
-	r.variables = map[string]savedVariable{}
-	var b Block
-	for i, entry := range r.manifest.Variables {
-		name, v, err := r.declare(i, entry)
-		if err != nil {
-			return err
-		}
-		for block, items := range cut(v.items, v.perBlock) {
-			b = b.resized(v.of(items))
-			for _, f := range b.fields() {
-				if err := claim(variableTensor(i, block, f.name), f.dtype, len(f.data)); err != nil {
-					return fmt.Errorf("variable %q: %w", name, err)
-				}
-			}
-		}
-	}
-
-	r.blobs = map[string]int{}
-	for i, entry := range r.manifest.Blobs {
-		if _, twice := r.blobs[entry.Name]; twice || entry.Bytes < 0 {
-			return fmt.Errorf("blob %q is listed twice, or with a negative size", entry.Name)
-		}
-		r.blobs[entry.Name] = i
-		for block, n := range cut(entry.Bytes, blockBytes) {
-			if err := claim(blobTensor(i, block), safetensors.U8, n); err != nil {
-				return fmt.Errorf("blob %q: %w", entry.Name, err)
-			}
-		}
-	}
-	if unclaimed > 0 {
-		return fmt.Errorf("%d tensors belong to no variable or blob", unclaimed)
-	}
-	return nil
+// damage is an error that blames one file.
+type damage struct {
+	error
+	path string
 }
 
-// declare validates the manifest's variable at index, and adds it to the reader.
-func (r *Reader) declare(index int, entry variableEntry) (string, savedVariable, error) {
-	declaration := new(wire.Variable)
-	if err := protojson.Unmarshal(entry.Declaration, declaration); err != nil {
-		return "", savedVariable{}, fmt.Errorf("variable %d: %w", index, err)
-	}
-	name := declaration.GetName()
-	l, err := layoutOf(declaration)
-	if err != nil {
-		return "", savedVariable{}, fmt.Errorf("variable %q: %w", name, err)
-	}
-	if _, twice := r.variables[name]; twice || entry.Rows < 0 {
-		return "", savedVariable{}, fmt.Errorf("variable %q is listed twice, or with a negative number of rows", name)
-	}
-	v := savedVariable{l, index, l.size}
-	if l.table {
-		v.items = entry.Rows
-	}
-	r.variables[name] = v
-	r.declarations = append(r.declarations, declaration)
-	return name, v, nil
-}
+func (d damage) Unwrap() error { return d.error }
 
 // damaged refuses a file by name. The format reads on from the name.
 func damaged(path, format string, args ...any) error {
-	return protocol.Errorf(protocol.ErrCheckpoint, "%s %w; %s", path, fmt.Errorf(format, args...), remedy)
+	return damage{protocol.Errorf(protocol.ErrCheckpoint, "%s %w; %s", path, fmt.Errorf(format, args...), remedy), path}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"iter"
 	"os"
+	"path/filepath"
 
 	"github.com/nlpodyssey/safetensors"
 	"github.com/zeebo/xxh3"
@@ -15,19 +16,10 @@ import (
 // Reader reads one verified checkpoint. It keeps the data files open, so it goes on reading
 // that checkpoint when a save replaces it. It is safe for concurrent use.
 type Reader struct {
-	dir          string
-	manifest     *manifest
-	files        []*os.File
-	tensors      map[string]tensor
-	declarations []*wire.Variable
-	variables    map[string]savedVariable
-	blobs        map[string]int // index in the manifest
-}
-
-type savedVariable struct {
-	layout
-	index int
-	items int64
+	path     string // of the manifest
+	manifest *manifest
+	files    []*os.File
+	*layer   // the newest
 }
 
 // tensor says where a tensor lay, and what it held, when its file was verified.
@@ -37,6 +29,22 @@ type tensor struct {
 	offset   int64
 	bytes    int
 	checksum uint64
+}
+
+// Path returns the name by which Open finds this very checkpoint.
+func (r *Reader) Path() string {
+	if filepath.Base(r.path) == manifestName {
+		return filepath.Dir(r.path)
+	}
+	return r.path
+}
+
+// Origin returns that of a periodic checkpoint, and otherwise "".
+func (r *Reader) Origin() string {
+	if r.manifest.Periodic == nil {
+		return ""
+	}
+	return r.manifest.Periodic.Origin
 }
 
 // Job returns the name of the job that was saved.
@@ -50,8 +58,8 @@ func (r *Reader) Variables() []*wire.Variable { return r.declarations }
 
 // Rows returns the number of rows of a table, and 0 for any other name.
 func (r *Reader) Rows(name string) int64 {
-	if v := r.variables[name]; v.table {
-		return v.items
+	if v := r.variables[name]; v != nil && v.table {
+		return v.rows
 	}
 	return 0
 }
@@ -62,17 +70,18 @@ func (r *Reader) Blocks(name string) iter.Seq2[Block, error] {
 	return func(yield func(Block, error) bool) {
 		v, ok := r.variables[name]
 		if !ok {
-			yield(Block{}, protocol.Errorf(protocol.ErrCheckpoint, "checkpoint %s has no variable %q", r.dir, name))
+			yield(Block{}, protocol.Errorf(protocol.ErrCheckpoint, "checkpoint %s has no variable %q", r.Path(), name))
+			return
+		}
+		if v.table {
+			v.yieldRows(yield)
 			return
 		}
 		var b Block
 		for block, items := range cut(v.items, v.perBlock) {
-			b = b.resized(v.of(items))
-			for _, f := range b.fields() {
-				if err := r.read(variableTensor(v.index, block, f.name), f.data); err != nil {
-					yield(Block{}, err)
-					return
-				}
+			if err := v.holder(block).load(&b, block, items); err != nil {
+				yield(Block{}, err)
+				return
 			}
 			if !yield(b, nil) {
 				return
@@ -92,13 +101,13 @@ func (r *Reader) Blobs() []string {
 
 // Blob returns a blob's bytes, which are the caller's.
 func (r *Reader) Blob(name string) ([]byte, error) {
-	index, ok := r.blobs[name]
+	b, ok := r.blobs[name]
 	if !ok {
-		return nil, protocol.Errorf(protocol.ErrCheckpoint, "checkpoint %s has no blob %q", r.dir, name)
+		return nil, protocol.Errorf(protocol.ErrCheckpoint, "checkpoint %s has no blob %q", r.Path(), name)
 	}
-	data := make([]byte, r.manifest.Blobs[index].Bytes)
+	data := make([]byte, b.bytes)
 	for block, n := range cut(int64(len(data)), blockBytes) {
-		if err := r.read(blobTensor(index, block), data[block*blockBytes:][:n]); err != nil {
+		if err := b.layer.read(blobTensor(b.index, block), data[block*blockBytes:][:n]); err != nil {
 			return nil, err
 		}
 	}
@@ -107,11 +116,11 @@ func (r *Reader) Blob(name string) ([]byte, error) {
 
 // read fills dst, whose length Open has checked. It verifies the bytes again, because a shard
 // may keep a checkpoint open for long before it restores it.
-func (r *Reader) read(name string, dst []byte) error {
+func (l *layer) read(name string, dst []byte) error {
 	if len(dst) == 0 {
 		return nil
 	}
-	t := r.tensors[name]
+	t := l.tensors[name]
 	if _, err := t.file.ReadAt(dst, t.offset); err != nil {
 		return damaged(t.file.Name(), "can no longer be read: %w", err)
 	}

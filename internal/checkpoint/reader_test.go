@@ -108,7 +108,7 @@ func TestDamageAfterOpenIsRefused(t *testing.T) {
 func TestNewerVersionIsNamed(t *testing.T) {
 	dir, path, _ := copyOfFixture(t)
 	put(t, path, []byte(`{"format": "braid-checkpoint", "version": 7, "files": {"laid out": "otherwise"}}`))
-	wantError(t, openError(t, dir), protocol.ErrCheckpoint, path, "version 7", "version 1", "newer braid")
+	wantError(t, openError(t, dir), protocol.ErrCheckpoint, path, "version 7", "version 2", "newer braid")
 }
 
 // These manifests have good checksums, as those of a faulty writer would.
@@ -120,27 +120,29 @@ func TestInconsistentManifestIsRefused(t *testing.T) {
 		}
 	}
 	for name, edit := range map[string]func(*manifest){
-		"longer shape":    declare(0, `["2","3"]`, `["2","4"]`),
-		"huge shape":      declare(0, `["2","3"]`, `["1000000000000000"]`),
-		"wrapping shape":  declare(0, `["2","3"]`, `["9223372036854775807","9223372036854775807","6"]`),
-		"negative shape":  declare(0, `["2","3"]`, `["-2","-3"]`),
-		"no shape":        declare(0, `["2","3"]`, `[]`),
-		"stateless rule":  declare(0, "KIND_ADAM", "KIND_SGD"),
-		"unknown rule":    declare(0, "KIND_ADAM", "KIND_LION"),
-		"negative rate":   declare(0, `"rate":`, `"rate":-`),
-		"other dim":       declare(1, `"dim":2`, `"dim":3`),
-		"no dim":          declare(1, `"dim":2`, `"dim":0`),
-		"huge dim":        declare(1, `"dim":2`, `"dim":4294967295`),
-		"no meta":         declare(1, `"max_age":"1000"`, `"max_age":"0"`),
-		"no declaration":  func(m *manifest) { m.Variables[0].Declaration = nil },
-		"variable twice":  func(m *manifest) { m.Variables = append(m.Variables, variableEntry{m.Variables[1].Declaration, 0}) },
+		"longer shape":   declare(0, `["2","3"]`, `["2","4"]`),
+		"huge shape":     declare(0, `["2","3"]`, `["1000000000000000"]`),
+		"wrapping shape": declare(0, `["2","3"]`, `["9223372036854775807","9223372036854775807","6"]`),
+		"negative shape": declare(0, `["2","3"]`, `["-2","-3"]`),
+		"no shape":       declare(0, `["2","3"]`, `[]`),
+		"stateless rule": declare(0, "KIND_ADAM", "KIND_SGD"),
+		"unknown rule":   declare(0, "KIND_ADAM", "KIND_LION"),
+		"negative rate":  declare(0, `"rate":`, `"rate":-`),
+		"other dim":      declare(1, `"dim":2`, `"dim":3`),
+		"no dim":         declare(1, `"dim":2`, `"dim":0`),
+		"huge dim":       declare(1, `"dim":2`, `"dim":4294967295`),
+		"no meta":        declare(1, `"max_age":"1000"`, `"max_age":"0"`),
+		"no declaration": func(m *manifest) { m.Variables[0].Declaration = nil },
+		"variable twice": func(m *manifest) {
+			m.Variables = append(m.Variables, variableEntry{Declaration: m.Variables[1].Declaration})
+		},
 		"variable lost":   func(m *manifest) { m.Variables = m.Variables[:1] },
 		"fewer rows":      func(m *manifest) { m.Variables[1].Rows = 2 },
 		"countless rows":  func(m *manifest) { m.Variables[1].Rows = 1 << 52 },
 		"negative rows":   func(m *manifest) { m.Variables[1].Rows = -1 },
 		"huge blob":       func(m *manifest) { m.Blobs[0].Bytes = 1 << 52 },
-		"negative blob":   func(m *manifest) { m.Blobs = append(m.Blobs, blobEntry{"b", -1}) },
-		"blob twice":      func(m *manifest) { m.Blobs = append(m.Blobs, blobEntry{m.Blobs[0].Name, 0}) },
+		"negative blob":   func(m *manifest) { m.Blobs = append(m.Blobs, blobEntry{Name: "b", Bytes: -1}) },
+		"blob twice":      func(m *manifest) { m.Blobs = append(m.Blobs, blobEntry{Name: m.Blobs[0].Name}) },
 		"no files":        func(m *manifest) { m.Files = nil },
 		"file twice":      func(m *manifest) { m.Files = append(m.Files, m.Files[0]) },
 		"file with path":  func(m *manifest) { m.Files[0].Name = "./" + m.Files[0].Name },
@@ -150,7 +152,7 @@ func TestInconsistentManifestIsRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, path, _ := copyOfFixture(t)
-			m := must(readManifest(dir))
+			m := must(readManifest(path))
 			edit(m)
 			put(t, path, must(m.encode()))
 			err := openError(t, dir)
@@ -165,7 +167,7 @@ func TestInconsistentManifestIsRefused(t *testing.T) {
 func TestDataFileInAnotherFormatIsRefused(t *testing.T) {
 	dir, path, dataPath := copyOfFixture(t)
 	data := []byte("this has a good checksum")
-	m := must(readManifest(dir))
+	m := must(readManifest(path))
 	m.Files[0].Bytes, m.Files[0].Checksum = int64(len(data)), formatChecksum(xxh3.Hash(data))
 	put(t, path, must(m.encode()))
 	put(t, dataPath, data)

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"unicode/utf8"
 
-	"github.com/gofrs/flock"
 	"github.com/nlpodyssey/safetensors"
 	"google.golang.org/protobuf/encoding/protojson"
 
@@ -22,13 +21,17 @@ import (
 type Writer struct {
 	ctx      context.Context
 	dir      string
-	lock     *flock.Flock // nil once committed or aborted
+	release  func() // nil once committed or aborted
 	err      error
 	manifest manifest
 	packer   packer
 	names    map[string]bool // of variables
 	blobs    map[string]bool
 	current  *openVariable
+
+	// These are set for a checkpoint of a series.
+	series *Series
+	base   *manifest // what an increment amends
 }
 
 // openVariable is the variable that Append adds to.
@@ -36,8 +39,8 @@ type openVariable struct {
 	layout
 	name   string
 	index  int
-	blocks int   // handed to the packer
-	items  int64 // appended
+	blocks int   // handed to the packer, or kept
+	items  int64 // appended, or kept
 	rows   Block // of a table, not yet a full block
 }
 
@@ -50,20 +53,26 @@ func Create(ctx context.Context, dir, job string, step uint64) (*Writer, error) 
 	if err := Check(dir); err != nil {
 		return nil, err
 	}
-	w := &Writer{
+	w := newWriter(ctx, dir, job, step)
+	lock, err := lockFolder(ctx, dir)
+	if err != nil {
+		return nil, w.fail(err)
+	}
+	w.release = func() { _ = lock.Unlock() }
+	sweep(dir) // what killed saves left may be the space that this one needs
+	return w, nil
+}
+
+func newWriter(ctx context.Context, dir, job string, step uint64) *Writer {
+	return &Writer{
 		ctx:      ctx,
 		dir:      dir,
-		manifest: manifest{Format: formatName, Version: formatVersion, Job: job, Step: step},
+		release:  func() {},
+		manifest: manifest{Format: formatName, Version: 1, Job: job, Step: step},
 		packer:   packer{dir: dir, prefix: newPrefix()},
 		names:    map[string]bool{},
 		blobs:    map[string]bool{},
 	}
-	var err error
-	if w.lock, err = lockFolder(ctx, dir); err != nil {
-		return nil, w.fail(err)
-	}
-	sweep(dir) // what killed saves left may be the space that this one needs
-	return w, nil
 }
 
 // Variable ends the current variable and begins v.
@@ -110,6 +119,9 @@ func (w *Writer) Append(b Block) error {
 		v.items += int64(items)
 		if v.table {
 			return w.appendRows(b)
+		}
+		if a := w.manifest.Variables[v.index].Amends; a != nil {
+			a.Blocks = append(a.Blocks, v.blocks)
 		}
 		return w.pack(b)
 	})
@@ -179,12 +191,12 @@ func (w *Writer) Blob(name string, data []byte) error {
 				return err
 			}
 		}
-		w.manifest.Blobs = append(w.manifest.Blobs, blobEntry{name, int64(len(data))})
+		w.manifest.Blobs = append(w.manifest.Blobs, blobEntry{Name: name, Bytes: int64(len(data))})
 		return nil
 	})
 }
 
-// Commit makes this the folder's checkpoint, durably, and removes the files of the one before.
+// Commit makes this the folder's checkpoint, durably, and removes the files that it supersedes.
 // If it fails, it aborts.
 func (w *Writer) Commit() error {
 	defer w.Abort()
@@ -192,20 +204,35 @@ func (w *Writer) Commit() error {
 		if err := w.writeManifest(); err != nil {
 			return err
 		}
-		// The save may have taken long, and another program may have used the name meanwhile.
-		if err := cmp.Or(w.ctx.Err(), Check(w.dir)); err != nil {
+		path, err := w.Path(), w.ctx.Err()
+		if w.series == nil {
+			// The save may have taken long, and another program may have used the name meanwhile.
+			path, err = filepath.Join(path, manifestName), cmp.Or(err, Check(w.dir))
+		}
+		if err != nil {
 			return err
 		}
-		if err := os.Rename(w.draft(), filepath.Join(w.dir, manifestName)); err != nil {
+		if err := os.Rename(w.draft(), path); err != nil {
 			return err
 		}
 		w.packer.files = nil // they are the checkpoint now, and Abort must leave them
 		if err := syncFolder(w.dir); err != nil {
 			return err
 		}
+		if w.series != nil {
+			w.series.prune(w.manifest.Periodic.Origin)
+		}
 		sweep(w.dir)
 		return nil
 	})
+}
+
+// Path returns the name by which Open finds the checkpoint, once it is committed.
+func (w *Writer) Path() string {
+	if w.series != nil {
+		return w.series.next
+	}
+	return w.dir
 }
 
 // draft is where the manifest lies until it is whole. Unlike a library's temporary file, it has
@@ -221,6 +248,9 @@ func (w *Writer) writeManifest() error {
 		return err
 	}
 	w.manifest.Files = w.packer.files
+	if w.series != nil {
+		w.link()
+	}
 	text, err := w.manifest.encode()
 	if err != nil {
 		return err
@@ -233,7 +263,7 @@ func (w *Writer) writeManifest() error {
 
 // Abort removes what was written, and lets other saves go on. After Commit it does nothing.
 func (w *Writer) Abort() {
-	if w.lock == nil {
+	if w.release == nil {
 		return
 	}
 	// What cannot be removed now is swept by the next save.
@@ -241,8 +271,8 @@ func (w *Writer) Abort() {
 	for _, f := range w.packer.files {
 		_ = os.Remove(filepath.Join(w.dir, f.Name))
 	}
-	_ = w.lock.Unlock()
-	w.lock, w.packer, w.current = nil, packer{}, nil
+	w.release()
+	w.release, w.packer, w.current = nil, packer{}, nil
 }
 
 // do runs one of the writer's steps, unless an earlier one failed.
@@ -250,7 +280,7 @@ func (w *Writer) do(step func() error) error {
 	switch {
 	case w.err != nil:
 		return w.err
-	case w.lock == nil:
+	case w.release == nil:
 		return w.fail(invalid("the save has ended"))
 	case w.ctx.Err() != nil:
 		return w.fail(w.ctx.Err())

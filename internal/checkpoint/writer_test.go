@@ -165,7 +165,7 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 }
 
 func TestForeignManifestIsNeverReplaced(t *testing.T) {
-	for _, text := range []string{`{"name": "my web app", "version": 1}`, `[1]`, `null`, ``, "not JSON", `{"format": "braid-checkpoint", "version": 2}`} {
+	for _, text := range []string{`{"name": "my web app", "version": 1}`, `[1]`, `null`, ``, "not JSON", `{"format": "braid-checkpoint", "version": 99}`} {
 		dir := t.TempDir()
 		path := filepath.Join(dir, manifestName)
 		put(t, path, []byte(text))

@@ -5,8 +5,11 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid-ml/braid/communicator"
@@ -20,12 +23,17 @@ type board struct {
 	job  string
 	part int
 	own  post
+
+	present atomic.Int64 // how many trainers the job had at the last look
 }
 
 type post struct {
 	Run     uint64 `json:"run"`     // blobs outlive their run, in the cluster and in checkpoints
 	Trainer string `json:"trainer"` // random; tells two claims to one part apart
-	Parts   int    `json:"parts"`
+	Parts   int    `json:"parts"`   // 0 for an extra trainer
+	Mode    string `json:"mode"`    // as flags
+
+	Earlier tally `json:"earlier"` // the work of those that had this part, and were interrupted
 
 	// One of these is set when the part ends.
 	Work  *tally `json:"work,omitempty"`
@@ -34,26 +42,35 @@ type post struct {
 
 func (p post) training() bool { return p.Work == nil && p.Error == "" }
 
-func newBoard(comm *communicator.Communicator, job communicator.JobInfo, part, parts int) *board {
-	return &board{comm: comm, job: job.Name, part: part, own: post{Run: job.Run, Trainer: rand.Text(), Parts: parts}}
+func (p post) clashes(other post) bool {
+	return p.Parts != other.Parts && p.Parts > 0 && other.Parts > 0
 }
 
-// claim takes this trainer's part. It may take over from a trainer that is gone.
-func (b *board) claim(ctx context.Context) error {
+func newBoard(comm *communicator.Communicator, job communicator.JobInfo, part, parts int, mode string) *board {
+	return &board{comm: comm, job: job.Name, part: part, own: post{Run: job.Run, Trainer: rand.Text(), Parts: parts, Mode: mode}}
+}
+
+// claim takes this trainer's part. It may take over from a trainer that is gone, which a launcher knows before the job does.
+func (b *board) claim(ctx context.Context, launched bool) error {
 	posts, trainers, err := b.read(ctx, func(int) bool { return true })
 	if err != nil {
 		return err
 	}
 	training := 0
 	for part, p := range posts {
-		if p.Parts != b.own.Parts {
+		if p.clashes(b.own) {
 			return b.disagree(part, p)
 		}
 		if p.training() {
 			training++
 		}
 	}
-	switch p, taken := posts[b.part]; {
+	p, taken := posts[b.part]
+	if b.own.Earlier = p.Earlier; p.Work != nil {
+		b.own.Earlier.add(*p.Work)
+	}
+	switch {
+	case launched:
 	case taken && p.training() && trainers > training:
 		return invalid("another trainer is part %d of job %q; give each its own --part, or try again in 15 s if that one has just died", b.part, b.job)
 	case taken && p.Work != nil && !p.Work.Interrupted:
@@ -62,19 +79,46 @@ func (b *board) claim(ctx context.Context) error {
 	return b.write(ctx)
 }
 
-// watch returns a reason to stop training once there is one. Reading a post flushes, so it looks
-// often only at first, when most mistakes show.
-func (b *board) watch(ctx context.Context) error {
-	for pause := time.Second / 2; ; pause = min(2*pause, 10*time.Second) {
+// checkMode refuses a mode other than that of the parts that are in. It follows claim, so of two
+// parts that start in the same instant at least one sees the other.
+func (b *board) checkMode(ctx context.Context) error {
+	posts, _, err := b.read(ctx, func(part int) bool { return part != b.part })
+	for _, part := range slices.Sorted(maps.Keys(posts)) {
+		if p := posts[part]; p.Error == "" && p.Mode != b.own.Mode {
+			return invalid("part %d of job %q was given %s, but part %d has %s; give all parts the same", b.part, b.job, b.own.Mode, part, p.Mode)
+		}
+	}
+	return err
+}
+
+// watch returns a reason to stop training once there is one.
+// Reading a post also fetches the model's changes, which is costly on a slow
+// link, so once training has begun it reads them only when trainers have come or gone.
+func (b *board) watch(ctx context.Context, training *atomic.Bool) error {
+	trainers := 0
+	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(pause):
+		case <-time.After(time.Second / 2):
 		}
-		if err := b.check(ctx); err != nil {
+		now, err := b.count(ctx)
+		if err == nil && (now != trainers || !training.Load()) {
+			trainers, err = now, b.check(ctx)
+		}
+		if err != nil {
 			return err
 		}
 	}
+}
+
+// count finds out how many trainers the job has.
+func (b *board) count(ctx context.Context) (int, error) {
+	job, err := b.comm.Job(ctx)
+	if err == nil {
+		b.present.Store(int64(job.Trainers))
+	}
+	return job.Trainers, err
 }
 
 // check finds what claim cannot: a trainer that claimed in the same instant, and part 0's failure.
@@ -86,7 +130,7 @@ func (b *board) check(ctx context.Context) error {
 		return err
 	case posts[b.part].Trainer != b.own.Trainer:
 		return invalid("another trainer is part %d of job %q too; give each its own --part", b.part, b.job)
-	case begun && first.Parts != b.own.Parts:
+	case begun && first.clashes(b.own):
 		return b.disagree(0, first)
 	case first.Error != "":
 		return fmt.Errorf("part 0, which would save the model, has stopped: %s", first.Error)
@@ -119,6 +163,11 @@ func (b *board) fail(ctx context.Context, cause error) {
 // collect adds every part's work to res, and describes the parts that have none.
 func (b *board) collect(ctx context.Context, res *result) (missing string, err error) {
 	posts, _, err := b.read(ctx, func(int) bool { return true })
+	for _, p := range posts {
+		if res.add(p.Earlier); p.Work != nil {
+			res.add(*p.Work)
+		}
+	}
 	var reasons []string
 	for part := range b.own.Parts {
 		p, posted := posts[part]
@@ -129,7 +178,6 @@ func (b *board) collect(ctx context.Context, res *result) (missing string, err e
 		case p.Error != "":
 			reason = "failed: " + p.Error
 		case p.Work != nil:
-			res.add(*p.Work)
 			continue
 		}
 		res.MissingParts = append(res.MissingParts, part)

@@ -51,17 +51,16 @@ func TestDeadShardIsNamed(t *testing.T) {
 	checkSaved(t, out, false)
 }
 
-func TestPartZeroWaitsForLateAndSlowParts(t *testing.T) {
+func TestPartZeroWaitsForALatePartAndSetsTheEpochs(t *testing.T) {
 	t.Parallel()
 	_, addr := startShard(t)
 	train, out := word2vec(t)
-	// Part 0 learns next to nothing, so what the model knows comes from part 1.
-	first := train("--join", addr, "--part", "0/2", "--epochs", "2", "--rate", "1e-9")
+	first := train("--join", addr, "--part", "0/2", "--epochs", "100")
 	first.await("^joined")
 	second := train("--join", addr, "--part", "1/2", "--epochs", "10", "--out", "")
 	second.exits(0)
-	first.exits(0)
-	total, own := first.result(), second.result()
+	second.await("--epochs 10 is ignored: the run under way has 100")
+	total, own := finished(first, 100*corpusWords), second.result()
 	if total.Examples <= own.Examples || total.Ledger.Accepted <= own.Ledger.Accepted {
 		t.Errorf("part 0 reports %+v, which does not include part 1's %+v", total, own)
 	}
@@ -129,16 +128,25 @@ func TestDeadPartIsReportedThoughItFinishedAnEarlierRun(t *testing.T) {
 	if err := os.RemoveAll(out); err != nil {
 		t.Fatal(err)
 	}
-	first := train("--join", addr, "--part", "0/2", "--resume")
+	first := train("--join", addr, "--part", "0/2", "--resume", "--epochs", forever)
 	second := train("--join", addr, "--part", "1/2", "--resume", "--epochs", forever)
-	first.await("^joined")
+	first.await("^training: ")
 	second.await("^training: ")
 	signal(t, second.cmd.Process.Pid, syscall.SIGKILL)
-	first.fails("saved, but part 1/2 did not finish")
+	signal(t, first.cmd.Process.Pid, syscall.SIGINT)
+	first.exits(0)
+	first.await("part 1/2 did not finish")
 	if r := first.result(); !slices.Equal(r.MissingParts, []int{1}) {
 		t.Errorf("missing parts %v, want [1]", r.MissingParts)
 	}
 	checkSaved(t, out, true)
+}
+
+func leaveOnceTraining(p *process) {
+	p.t.Helper()
+	p.await("^training: .*loss")
+	signal(p.t, p.cmd.Process.Pid, syscall.SIGTERM)
+	p.exits(0)
 }
 
 func TestInterruptedPartCanBeStartedAgain(t *testing.T) {
@@ -152,7 +160,7 @@ func TestInterruptedPartCanBeStartedAgain(t *testing.T) {
 	}
 	signal(t, second.cmd.Process.Pid, syscall.SIGTERM)
 	second.exits(0)
-	train("--join", addr, "--part", "1/2").exits(0)
+	leaveOnceTraining(train("--join", addr, "--part", "1/2"))
 	signal(t, first.cmd.Process.Pid, syscall.SIGTERM)
 	first.exits(0)
 	if r := first.result(); r.MissingParts != nil {
@@ -194,7 +202,11 @@ func TestPartsWithOtherDataAreRefused(t *testing.T) {
 	first := train("--join", addr, "--part", "0/2")
 	first.await("^joined")
 	train("--join", addr, "--part", "1/2", "cluster_test.go").fails("the same DATA")
-	first.fails("saved, but part 1/2 failed: .*the same DATA")
+	first.exits(0)
+	first.await("part 1/2 failed: .*the same DATA")
+	if r := first.result(); r.Examples != 2*corpusWords {
+		t.Errorf("part 0 trained on %d examples, want all %d", r.Examples, 2*corpusWords)
+	}
 }
 
 func TestInterruptBeforeTrainingKeepsTheOldModel(t *testing.T) {

@@ -34,10 +34,8 @@ are categories, and numbers need no scaling. Give every trainer the same DATA: e
 	l2 := flags.Float64("l2", 0, "penalty on the squared weights; liblinear's 1/C (default F/6.25, at least 1)")
 	addReadingFlags(cmd, &cfg.Source)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		for _, name := range []string{"test", "label", "positive"} {
-			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" { // as from an unset shell variable
-				return invalid("--%s is empty; give it a value, or leave it out", name)
-			}
+		if err := refuseEmpty(cmd, "test", "label", "positive"); err != nil {
+			return err
 		}
 		switch {
 		case flags.Changed("dim") && cfg.Model == "lr":

@@ -14,11 +14,12 @@ import (
 )
 
 // launchForever returns a launcher whose two trainers are well under way.
-func launchForever(t *testing.T, shards string) (p *process, out string) {
+func launchForever(t *testing.T, shards string, flags ...string) (p *process, out string) {
 	train, out := word2vec(t)
-	p = train("--trainers", "2", "--shards", shards, "--epochs", forever)
+	p = train(append(flags, "--trainers", "2", "--shards", shards, "--epochs", forever)...)
 	p.await(`trainer 0 .* joined`)
 	p.await(`trainer 1 .* joined`)
+	p.await(`^all trainers have begun`)
 	p.await(`^training: `)
 	return p, out
 }
@@ -101,26 +102,34 @@ func TestKilledLauncherLeavesNoOrphan(t *testing.T) {
 	p.checkNoChildren()
 }
 
-func TestDeadChildIsOneError(t *testing.T) {
+func TestDeadShardWithoutABackupIsOneError(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"shard 0", "shard 1", "trainer 0"} {
+	for _, name := range []string{"shard 0", "shard 1"} {
 		p, out := launchForever(t, "2")
 		signal(t, p.child(name), syscall.SIGKILL)
-		p.fails(name + ` \(pid \d+\) died: signal: killed`)
+		p.fails(name + ` \(pid \d+\) died: signal: killed; there is no checkpoint`)
 		checkSaved(t, out, false)
 		p.checkNoChildren()
 	}
 }
 
-func TestLaunchedJobOutlivesATrainer(t *testing.T) {
+func TestLaunchedJobLastsWhileATrainerIsLeft(t *testing.T) {
 	t.Parallel()
-	p, out := launchForever(t, "1")
-	signal(t, p.child("trainer 1"), syscall.SIGKILL)
-	p.await("the others go on")
-	signal(t, p.cmd.Process.Pid, syscall.SIGINT)
-	p.exits(130)
-	p.await(`^braid: the model is saved, but part 1/2 did not finish`)
-	checkSaved(t, out, true)
+	for _, last := range []string{"is interrupted", "dies"} {
+		p, out := launchForever(t, "1")
+		signal(t, p.child("trainer 0"), syscall.SIGKILL)
+		p.await("the others go on")
+		if last == "dies" {
+			signal(t, p.child("trainer 1"), syscall.SIGKILL)
+			p.fails("no trainer is left: trainer 1")
+		} else {
+			signal(t, p.cmd.Process.Pid, syscall.SIGINT)
+			p.exits(0)
+			p.await("part 0/2 did not finish")
+		}
+		checkSaved(t, out, last != "dies")
+		p.checkNoChildren()
+	}
 }
 
 func TestTerminalShowsBars(t *testing.T) {

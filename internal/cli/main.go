@@ -16,6 +16,8 @@ import (
 
 const exitInterrupted = 130
 
+var errInterrupted = errors.New("interrupted")
+
 // Main runs the command in os.Args and returns the exit status.
 // A command's context ends at the first SIGINT or SIGTERM; a second one ends the process.
 func Main() int {
@@ -33,13 +35,13 @@ func Main() int {
 		child.Fail(err)
 		return 1
 	case ctx.Err() != nil && errors.Is(err, context.Canceled):
-		err = errors.New("interrupted")
+		err = errInterrupted
 	}
 	fmt.Fprintln(os.Stderr, "braid:", err)
-	if ctx.Err() != nil {
+	if errors.Is(err, errInterrupted) || errors.Is(err, launch.ErrInterrupted) {
 		return exitInterrupted
 	}
-	return 1
+	return 1 // even after a signal: a drain or a save that failed must not pass for an ordinary stop
 }
 
 func rootCommand() *cobra.Command {
@@ -51,7 +53,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-	}, shardCommand(), predictCommand(), exportCommand(), group(&cobra.Command{
+	}, shardCommand(), statusCommand(), predictCommand(), exportCommand(), group(&cobra.Command{
 		Use:   "train",
 		Short: "Train a built-in model, on this machine or as one trainer of a cluster",
 		Example: `  braid train word2vec books/ --trainers 2 --shards 1 --out vectors

@@ -19,6 +19,7 @@ type quietEnvironment struct{ *testing.M }
 
 func (m quietEnvironment) Run() int {
 	os.Unsetenv("BRAID_SEEDS")
+	os.Unsetenv("BRAID_SECRET")
 	os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1")
 	return m.M.Run()
 }

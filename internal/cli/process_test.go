@@ -128,11 +128,18 @@ func signal(t *testing.T, pid int, sig syscall.Signal) {
 }
 
 type result struct {
-	Examples     int64
-	Seconds      float64
-	Ledger       struct{ Accepted, Applied, Refused, Unconfirmed uint64 }
-	Interrupted  bool
-	MissingParts []int `json:"missing_parts"`
+	Examples      int64
+	Seconds       float64
+	Ledger        struct{ Accepted, Applied, Refused, Unconfirmed uint64 }
+	BytesSent     uint64 `json:"bytes_sent"`
+	BytesReceived uint64 `json:"bytes_received"`
+	Staleness     struct{ Mean, Max float64 }
+	AUC           float64 `json:"test_auc"`
+	Interrupted   bool
+	MissingParts  []int `json:"missing_parts"`
+	Chunks        int
+	Done          int `json:"done_chunks"`
+	Repeated      int `json:"repeated_chunks"`
 }
 
 // result reads the output of --json, whose ledger must be settled.

@@ -34,7 +34,6 @@ type screen struct {
 	mu       sync.Mutex
 	out      io.Writer
 	terminal bool
-	trainers int
 	parts    map[int]*partView
 	bars     *mpb.Progress // from the first progress on a terminal until close
 	tenths   int           // in the last plain line
@@ -48,10 +47,10 @@ type partView struct {
 
 const barSteps = 1000
 
-func newScreen(out io.Writer, trainers int) *screen {
+func newScreen(out io.Writer) *screen {
 	file, ok := out.(*os.File)
 	terminal := ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
-	return &screen{out: out, terminal: terminal, trainers: trainers, parts: map[int]*partView{}, tenths: -1}
+	return &screen{out: out, terminal: terminal, parts: map[int]*partView{}, tenths: -1}
 }
 
 // Write shows whole lines, above the bars.
@@ -110,7 +109,7 @@ func (s *screen) printLine() {
 	losses := 0
 	for _, view := range s.parts {
 		p := view.latest.Load()
-		share += p.Share / float64(s.trainers)
+		share = max(share, p.Share) // each is the job's, as a trainer last saw it
 		if p.Loss != 0 {
 			loss, losses = loss+p.Loss, losses+1
 		}

@@ -3,9 +3,11 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid-ml/braid/communicator"
@@ -20,17 +22,20 @@ const (
 	flushGrace = 5 * time.Second
 )
 
+const nothingToResume = "there is nothing to resume, so training starts from scratch"
+
 // trainer is one part of a job, from joining it to leaving it.
 type trainer struct {
 	trainFlags
 	model           models.Model
-	launched        bool
+	child           *launch.Child // nil without a launcher
 	log, libraryLog *slog.Logger
 	joined          func()
 	show            func(launch.Progress)
 
 	comm  *communicator.Communicator
 	board *board
+	feed  *models.Feed // nil until training has begun
 
 	mu     sync.Mutex
 	latest launch.Progress
@@ -41,21 +46,22 @@ type trainer struct {
 // save. There may be a result beside an error.
 func (t *trainer) run(interrupt context.Context) (res *result, err error) {
 	ctx := context.WithoutCancel(interrupt)
-	t.comm, err = communicator.New(communicator.Config{
-		Job: t.job, Seeds: t.cluster, Mode: communicator.Async{}, Fresh: t.fresh, MinTrainers: t.parts,
-		Bind: t.bind, Advertise: t.advertise, Insecure: t.insecure, Timeout: t.timeout, Logger: t.libraryLog,
-	})
+	config := t.config(t.cluster, t.libraryLog)
+	config.Job, config.Mode, config.CacheBytes, config.Fresh, config.MinTrainers = t.job, t.mode, t.cacheMB<<20, t.fresh, t.parts
+	config.Checkpoints = communicator.Checkpoints(t.checkpoints)
+	t.comm, err = communicator.New(config)
 	if err != nil {
 		return nil, err
 	}
-	if err := t.comm.Start(interrupt); err != nil {
+	if err := t.start(interrupt); err != nil {
+		_ = t.comm.Stop(ctx) // nothing was pushed
 		if interrupt.Err() != nil {
 			return nil, launch.ErrInterrupted
 		}
 		return nil, err
 	}
 	res, err = t.work(ctx, interrupt)
-	if err != nil && t.launched {
+	if err != nil && t.child != nil {
 		// The launcher ends the job. Leaving it first would let part 0 save a broken run.
 		return res, err
 	}
@@ -68,20 +74,50 @@ func (t *trainer) run(interrupt context.Context) (res *result, err error) {
 	return res, err
 }
 
+// start joins the job. It restores an embedded shard, and waits until a launcher's cluster can lose a shard.
+func (t *trainer) start(ctx context.Context) error {
+	err := t.comm.Start(ctx)
+	switch saved := t.checkpoints.of(t.job); {
+	case err != nil:
+	case len(t.cluster) == 0 && t.resume && saved != "":
+		err = t.comm.Restore(ctx, saved)
+	case t.replicas > 1:
+		_, err = awaitSettled(ctx, t.comm.Status, max(t.shards, 3), 20*time.Millisecond, t.timeout)
+	}
+	return err
+}
+
+// checkResumed refuses a job whose past is not what the flags say.
+func (t *trainer) checkResumed(job communicator.JobInfo) error {
+	switch {
+	case t.child != nil:
+	case job.Resumed && t.fresh:
+		return invalid("--fresh cannot drop job %q while other trainers go on with it; stop them, or give all parts the same flag", job.Name)
+	case job.Resumed && !t.resume:
+		return invalid("the cluster still holds job %q from an earlier run; pass --resume to go on from its values, --fresh to drop them, or another --job", job.Name)
+	case job.Resumed || !t.resume || len(job.Variables) > 0:
+	case t.checkpoints.of(t.job) != "":
+		return invalid(`the cluster does not hold job %q; to go on from its checkpoints, start a shard with "braid shard --restore %s"`, job.Name, t.checkpoints.Dir)
+	default:
+		t.log.Warn(nothingToResume, "job", job.Name)
+	}
+	return nil
+}
+
 func (t *trainer) work(ctx, interrupt context.Context) (*result, error) {
 	job, err := t.comm.Job(ctx)
-	switch {
-	case err != nil:
-		return nil, err
-	case job.Resumed && t.fresh:
-		return nil, invalid("--fresh cannot drop job %q while other trainers go on with it; stop them, or give all parts the same flag", job.Name)
-	case job.Resumed && !t.resume:
-		return nil, invalid("the cluster still holds job %q from an earlier run; pass --resume to go on from its values, --fresh to drop them, or another --job", job.Name)
-	case !job.Resumed && t.resume:
-		t.log.Warn("the cluster holds nothing to resume, so training starts from scratch", "job", job.Name)
+	if err == nil {
+		err = t.checkResumed(job)
 	}
-	t.board = newBoard(t.comm, job, t.part, t.parts)
-	if err := t.board.claim(ctx); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	t.board = newBoard(t.comm, job, t.part, t.parts, t.agreed)
+	if err := t.board.claim(ctx, t.child != nil); err != nil {
+		return nil, err
+	}
+	if err := t.board.checkMode(ctx); err != nil {
+		t.board.fail(ctx, err)
 		return nil, err
 	}
 	t.joined()
@@ -89,14 +125,15 @@ func (t *trainer) work(ctx, interrupt context.Context) (*result, error) {
 	began := time.Now()
 	run := models.Run{
 		Comm: t.comm, Part: t.part, Parts: t.parts, Threads: t.threads, Epochs: t.epochs, Seed: t.seed,
+		EpochsGiven: t.epochsGiven, Mode: t.mode, Compression: t.compression, Present: func() int { return int(t.board.present.Load()) },
 		Out: t.out, Interrupted: interrupt.Done(), Progress: t.progress, Log: t.log,
 	}
-	own, err := t.train(ctx, interrupt, run)
-	if err == nil && own.Interrupted && t.part == 0 {
+	own, err := t.train(ctx, interrupt, &run)
+	if err == nil && own.Interrupted && t.part == 0 && t.child == nil {
 		err = t.checkTrained(ctx, job.Step)
 	}
 	if err != nil {
-		if !t.launched {
+		if t.child == nil {
 			t.board.fail(ctx, err)
 		}
 		return nil, err
@@ -104,55 +141,98 @@ func (t *trainer) work(ctx, interrupt context.Context) (*result, error) {
 	if err := t.board.finish(ctx, own); err != nil {
 		return nil, err
 	}
-	if t.part > 0 {
-		return &result{tally: own, Seconds: secondsSince(began)}, nil
+	if t.child != nil {
+		if err = t.standBy(ctx); err == nil && own.Interrupted {
+			err = t.checkTrained(ctx, job.Step)
+		}
+		if err != nil {
+			return nil, err
+		}
+	} else if t.part > 0 {
+		res := &result{tally: own, Seconds: secondsSince(began)}
+		if t.feed == nil {
+			return res, nil
+		}
+		progress, err := t.feed.Progress(ctx)
+		res.coverage = coverage{progress.Chunks, progress.Done, progress.Repeated}
+		return res, err
 	}
 	return t.conclude(ctx, interrupt, run, began)
 }
 
+// standBy returns once the launcher wants this trainer to save the model. Until then it is out of the job.
+func (t *trainer) standBy(ctx context.Context) error {
+	select {
+	case <-t.child.Saves():
+		return nil
+	default:
+	}
+	if err := t.comm.Suspend(ctx); err != nil {
+		return err
+	}
+	<-t.child.Saves() // or the launcher ends this process
+	return t.comm.Resume(ctx)
+}
+
 // train runs the model, and flushes.
-func (t *trainer) train(ctx, interrupt context.Context, run models.Run) (own tally, err error) {
+func (t *trainer) train(ctx, interrupt context.Context, run *models.Run) (own tally, err error) {
 	training, cancel := after(interrupt, stopGrace)
 	watched := make(chan error, 1)
+	var begun atomic.Bool
 	go func() {
-		watched <- t.board.watch(training)
+		watched <- t.board.watch(training, &begun)
 		cancel()
 	}()
-	own.Examples, err = t.model.Train(training, run)
-	if own.Interrupted = interrupt.Err() != nil; err == nil && !own.Interrupted {
-		// The others wait until all parts are in, so one that had nothing to train must stay for that too.
-		err = t.comm.Step(training)
-		own.Interrupted = err != nil && interrupt.Err() != nil
+	ready, err := run.UntilInterrupted(training, func(ctx context.Context) error { return t.open(ctx, run) })
+	if begun.Store(true); ready {
+		own.Examples, err = t.model.Train(training, *run, t.feed)
 	}
+	own.Interrupted = interrupt.Err() != nil
 	cancel()
 	if objection := <-watched; !errors.Is(objection, context.Canceled) && (err == nil || errors.Is(err, context.Canceled)) {
 		err = objection
 	} else if own.Interrupted && errors.Is(err, context.Canceled) {
 		err = nil
 	}
-	if err == nil {
-		err = t.comm.Flush(ctx)
+	if err == nil && ready {
+		err = run.PastFence(func() error { return t.comm.Flush(ctx) })
 	}
 	if err == nil && !own.Interrupted {
 		t.show(launch.Progress{Share: 1, Loss: t.latest.Loss})
 	}
-	own.Ledger = ledgerOf(t.comm)
+	own.measure(t.comm)
 	return own, err
+}
+
+// open reads the data, and waits for the other parts.
+func (t *trainer) open(ctx context.Context, run *models.Run) error {
+	feed, err := models.Open(ctx, t.model, run)
+	if err != nil {
+		return err
+	}
+	if t.feed = feed; t.child != nil {
+		t.child.Training()
+	}
+	if start := feed.Start; t.part == 0 && t.resume && start.Done > 0 {
+		t.log.Info(fmt.Sprintf("going on with %d of %d chunks of data done", start.Done, start.Chunks))
+	}
+	_, err = t.board.count(ctx)
+	return err
 }
 
 // checkTrained keeps an early interrupt from replacing a good model with an untrained one.
 func (t *trainer) checkTrained(ctx context.Context, firstStep uint64) error {
 	job, err := t.comm.Job(ctx)
-	if err == nil && job.Step == firstStep {
+	if err == nil && (job.Step == firstStep || t.feed == nil) {
 		return launch.ErrInterrupted
 	}
 	return err
 }
 
-// conclude is part 0's end: it waits for the others, adds up their work, and saves.
+// conclude is the end of the trainer that saves: it waits for the others, adds up their work, and saves.
 func (t *trainer) conclude(ctx, interrupt context.Context, run models.Run, began time.Time) (*result, error) {
 	grace := flushGrace
-	if t.launched {
+	if t.child != nil {
 		grace = t.timeout // they were all interrupted, so none is going to train on
 	}
 	waiting, cancel := after(interrupt, grace)
@@ -167,6 +247,11 @@ func (t *trainer) conclude(ctx, interrupt context.Context, run models.Run, began
 	if err != nil {
 		return nil, err
 	}
+	progress, err := t.feed.Conclude(ctx)
+	if err != nil {
+		return nil, err
+	}
+	res.coverage, res.Interrupted = coverage{progress.Chunks, progress.Done, progress.Repeated}, progress.Done < progress.Chunks
 	if err := t.comm.Save(ctx, t.out); err != nil {
 		return nil, err
 	}
@@ -177,13 +262,12 @@ func (t *trainer) conclude(ctx, interrupt context.Context, run models.Run, began
 	res.TestAUC, res.TestLogLoss, res.Text = report.TestAUC, report.TestLogLoss, report.Text
 	switch {
 	case missing == "":
-		return res, nil
 	case gaveUp:
-		res.Interrupted = true
 		t.log.Warn("saved without waiting any longer: " + missing)
-		return res, nil
+	default:
+		t.log.Warn(missing + "; its data went to the others, and the counts lack its work")
 	}
-	return res, errors.New("the model is saved, but " + missing)
+	return res, nil
 }
 
 // progress passes on at most ten reports a second.

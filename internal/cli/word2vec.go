@@ -32,6 +32,7 @@ case, and learns from the words on its line. The vectors go to DIR/vectors.txt.`
 	flags.StringVar(&cfg.Encoding, "encoding", "", "`NAME` of the files' encoding, such as windows-1252 (default UTF-8, or UTF-16 with a byte order mark)")
 	return trainCommand(cmd, 5, func(data []string) models.Model {
 		cfg.Data, cfg.Out = data, flags.Lookup("out").Value.String()
+		cfg.Checkpoints = flags.Lookup("checkpoint-dir").Value.String()
 		return word2vec.New(cfg)
 	})
 }

@@ -9,9 +9,13 @@ import (
 // maxPassed is how many names of barriers a run remembers.
 const maxPassed = 1 << 16
 
+type barrierKey struct {
+	job  *job
+	name string
+}
+
 // gathered reports whether this run has had n trainers at once.
-func (m *Machine) gathered(r *request, j *job, n uint32) bool {
-	j.joined = max(j.joined, uint32(m.connected(j)))
+func (j *job) gathered(r *request, n uint32) bool {
 	if j.joined < n {
 		r.wait("%d of the %d trainers of job %q to join", n-j.joined, n, j.name)
 	}
@@ -21,11 +25,20 @@ func (m *Machine) gathered(r *request, j *job, n uint32) bool {
 // barrier answers one request of each trainer, once all have one pending under this name.
 func (m *Machine) barrier(r *request, s *session, name string) {
 	j := s.job
+	if r.acted {
+		m.pass(r, j)
+		return
+	}
+	// Else each arrival would cost the square of the trainers.
+	if waits, blocked := m.blocked[barrierKey{j, name}]; blocked {
+		r.waits = waits
+		return
+	}
 	arrived := map[uint64]*request{}
 	elsewhere := map[uint64]string{}
 	for _, other := range slices.Backward(m.pending) {
 		switch at := other.GetBarrier(); {
-		case other.done || at == "":
+		case other.done || other.acted || at == "":
 		case at == name:
 			arrived[other.Session] = other
 		default:
@@ -50,12 +63,33 @@ func (m *Machine) barrier(r *request, s *session, name string) {
 		}
 		j.passed[name] = m.version
 		for _, t := range j.trainers() {
-			m.answer(arrived[t.id], Answer{})
+			arrived[t.id].acted = true
+		}
+		m.takeAttendance(j)
+		for _, t := range j.trainers() {
+			m.pass(arrived[t.id], j)
 		}
 	case stuck && passed && version < s.opened:
 		// The others passed it before this trainer joined, or joined again, and will not come back.
-		m.answer(r, Answer{})
+		r.acted = true
+		m.takeAttendance(j)
+		m.pass(r, j)
 	default:
-		r.wait("%s to reach barrier %q", strings.Join(missing, ", "), name)
+		if len(missing) > maxNamed {
+			missing = append(missing[:maxNamed], fmt.Sprint(len(missing)-maxNamed, " more"))
+		}
+		if r.wait("%s to reach barrier %q", strings.Join(missing, ", "), name); !stuck {
+			m.blocked[barrierKey{j, name}] = r.waits
+		}
+	}
+}
+
+// pass lets a trainer leave a barrier once the shards count on it again, lest a round close without it.
+func (m *Machine) pass(r *request, j *job) {
+	if r.version == 0 && j.paced() {
+		r.version = j.version
+	}
+	if m.known(r, j) {
+		m.answer(r, Answer{})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/braid-ml/braid/internal/lease"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/wire"
 )
@@ -14,10 +15,12 @@ type job struct {
 	variables []*variable // in the order of declaring
 	byName    map[string]*variable
 	blobs     map[string][]byte
+	leases    lease.Book
 	step      uint64
 	sessions  []*session
 	restorer  *session // while set, nobody else opens the job
 	failure   error
+	saved     string // where its last checkpoint is
 
 	// A run lasts from one time that the job has no trainer to the next.
 	run     uint64 // the id of its first session
@@ -25,74 +28,40 @@ type job struct {
 	joined  uint32            // the most trainers that this run has had at once
 	passed  map[string]uint64 // the machine's version when it last passed each barrier
 
-	shards        []*wire.Shard // fixed by the first variable
-	nextShard     int
-	lineage       uint64 // the version at which its first generation was born
-	born, version uint64
-	changed       bool              // since the last map was sent
-	applied       map[string]uint64 // the version that each shard has
+	seats    []*seat // by partition
+	lineage  uint64  // the version at which its first generation was born
+	version  uint64
+	rerouted uint64 // the version of the last change that trainers follow
+
+	changed   bool            // since the map was last made due
+	servers   map[uint64]bool // the shards with a copy, as of then
+	primaries []*member       // nil until needed
+}
+
+func emptyJob(name string) *job {
+	return &job{name: name, byName: map[string]*variable{}, blobs: map[string][]byte{}, passed: map[string]uint64{}}
 }
 
 func (m *Machine) newJob(name string) *job {
 	m.version++
-	j := &job{
-		name: name, byName: map[string]*variable{}, blobs: map[string][]byte{},
-		lineage: m.version, born: m.version, version: m.version, applied: map[string]uint64{}, passed: map[string]uint64{},
-	}
-	m.jobs[name] = j
+	j := emptyJob(name)
+	j.lineage, j.version, m.jobs[name] = m.version, m.version, j
 	return j
 }
 
-func (j *job) empty() bool { return len(j.variables) == 0 && len(j.blobs) == 0 }
-
-func (j *job) servedBy(node string) bool {
-	return slices.ContainsFunc(j.shards, func(s *wire.Shard) bool { return s.Name == node })
-}
-
-// touch notes a change that the shards must hear of.
-func (m *Machine) touch(j *job) {
-	m.version++
-	j.version, j.changed = m.version, true
-}
-
-// act notes that r has changed the job, and must not be answered before the shards know.
-func (m *Machine) act(r *request, j *job) {
-	m.touch(j)
-	r.acted, r.version = true, j.version
-}
-
-// known reports whether every shard of the job has the map that r needs.
-func (j *job) known(r *request) bool {
-	for _, s := range j.shards {
-		if j.applied[s.Name] < r.version {
-			r.waitOn(s)
-			return false
-		}
+// roomForJob forgets the jobs that hold nothing, if there are too many.
+func (m *Machine) roomForJob() bool {
+	if len(m.jobs) >= maxJobs {
+		maps.DeleteFunc(m.jobs, func(_ string, j *job) bool { return j.empty() && len(j.sessions) == 0 && j.failure == nil })
 	}
-	return true
+	return len(m.jobs) < maxJobs
 }
 
-func (m *Machine) publish(j *job) {
-	j.changed = false
-	jobMap := &wire.JobMap{Job: j.name, Version: j.version, Shards: j.shards}
-	for _, v := range j.variables {
-		jobMap.Placements = append(jobMap.Placements, v.Placement)
-	}
-	for _, s := range j.sessions {
-		if s.role != wire.Open_ROLE_READER {
-			jobMap.Sessions = append(jobMap.Sessions, s.id)
-		}
-	}
-	for _, s := range m.shards {
-		if j.servedBy(s.Name) {
-			m.maps = append(m.maps, Map{s.Name, jobMap})
-		}
-	}
-}
+func (j *job) empty() bool { return len(j.variables) == 0 && len(j.blobs) == 0 && j.leases.Empty() }
 
 // drop ends a job's sessions with the cause, and frees its partitions.
 func (m *Machine) drop(j *job, cause error) {
-	j.restorer, j.variables = nil, nil
+	j.restorer, j.variables, j.seats, m.moving = nil, nil, nil, true
 	for _, s := range slices.Clone(j.sessions) {
 		m.close(s, cause)
 	}
@@ -110,7 +79,7 @@ func (m *Machine) fail(j *job, cause error) {
 func (m *Machine) renew(j *job, cause error) *job {
 	m.drop(j, cause)
 	next := m.newJob(j.name)
-	next.lineage = j.lineage
+	next.lineage, next.saved = j.lineage, j.saved
 	return next
 }
 
@@ -128,23 +97,32 @@ func (m *Machine) dropOnRequest(r *request) {
 	m.answer(r, Answer{})
 }
 
-func (j *job) store(name string, blob []byte) error {
-	total := len(blob) - len(j.blobs[name])
+func (j *job) blobBytes() (total int) {
 	for _, b := range j.blobs {
 		total += len(b)
 	}
-	if total > protocol.MaxBlobs {
+	return total
+}
+
+func (m *Machine) store(j *job, name string, blob []byte) error {
+	more := len(blob) - len(j.blobs[name])
+	if total := j.blobBytes() + more; total > protocol.MaxBlobs {
 		return protocol.Errorf(protocol.ErrInvalid, "the job's blobs would take %d bytes, over the limit of %d; publish less", total, protocol.MaxBlobs)
+	}
+	for _, other := range m.jobs {
+		more += other.blobBytes()
+	}
+	if more > maxClusterBlobs {
+		return protocol.Errorf(protocol.ErrInvalid, "the blobs of all jobs would take %d bytes, over the limit of %d; publish less, or drop a job", more, maxClusterBlobs)
 	}
 	j.blobs[name] = blob
 	return nil
 }
 
-func (j *job) describe() *wire.Outcome {
-	outcome := &wire.Outcome{
-		Step: j.step, Run: j.run, Resumed: j.resumed, Trainers: uint32(len(j.trainers())),
-		Shards: j.shards, Blobs: slices.Sorted(maps.Keys(j.blobs)),
-	}
+func (m *Machine) describe(j *job) *wire.Outcome {
+	outcome := m.routes(j, j.seats)
+	outcome.Step, outcome.Run, outcome.Resumed, outcome.Trainers = j.step, j.run, j.resumed, uint32(len(j.trainers()))
+	outcome.Blobs = append(slices.Sorted(maps.Keys(j.blobs)), j.leases.Blobs()...)
 	for _, v := range j.variables {
 		if v.loader == nil {
 			outcome.Placements = append(outcome.Placements, v.Placement)

@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -8,127 +9,170 @@ import (
 	"github.com/braid-ml/braid/internal/wire"
 )
 
+// The limits of a cluster.
+const (
+	maxMembers    = 1 << 10
+	maxJobs       = 1 << 10
+	maxSessions   = 1 << 12
+	maxVariables  = 1 << 16 // of one job
+	maxPartitions = 1 << 18
+	// maxClusterBlobs keeps a snapshot within what one voter takes from another.
+	maxClusterBlobs = 2 * protocol.MaxBlobs
+	// maxEnded is how many sessions and shards are remembered after their end, to refuse a late repeat of their start.
+	maxEnded = 1 << 12
+)
+
 // Machine is the coordinator's state. Messages that go in or come out are never changed afterwards.
 type Machine struct {
-	shards        []*shard // in the order of joining
+	members       []*member // in the order of joining
+	voters        []*wire.Shard
 	jobs          map[string]*job
 	sessions      map[uint64]*session
 	pending       []*request
-	offline       map[string]bool // nodes whose link is down
+	offline       map[string]bool // callers whose link is down
+	ended         []uint64
+	replicas      uint32
+	expect        uint32 // 0 once the cluster has had so many shards
+	losses        uint64
 	nextPartition uint64
-	version       uint64 // of the newest map, whatever its job
-	answers       []Answer
-	maps          []Map
+	version       uint64 // of the newest change, whatever its job
+
+	// These last for one event.
+	answers        []Answer
+	replan, moving bool
+	blocked        map[barrierKey]string
 }
 
-type shard struct {
-	*wire.Shard
-	restores string // a job that nobody may open until this shard has restored it
+// New returns a machine whose only shard and voter is the founder. It numbers partitions
+// from firstPartition: clusters that pick that at random never mistake each other's.
+func New(founder *wire.Enlist, firstPartition uint64) *Machine {
+	m := blank()
+	m.voters, m.expect, m.nextPartition = []*wire.Shard{founder.Shard}, founder.Expect, firstPartition
+	m.add(founder)
+	m.settle()
+	return m
 }
 
-// Effects is what the machine wants sent.
-type Effects struct {
-	Answers []Answer
-	Maps    []Map
-}
-
-// Map is a job's map for one shard, whose acknowledgement goes to Acknowledge.
-type Map struct {
-	Shard string
-	*wire.JobMap
-}
-
-// New returns a machine without shards, which numbers partitions from
-// firstPartition. Clusters that pick it at random never mistake each other's.
-func New(firstPartition uint64) *Machine {
+func blank() *Machine {
 	return &Machine{
 		jobs: map[string]*job{}, sessions: map[uint64]*session{}, offline: map[string]bool{},
-		nextPartition: firstPartition,
+		blocked: map[barrierKey]string{}, replicas: 1,
 	}
 }
 
-// Shards returns how many shards are in the cluster.
-func (m *Machine) Shards() int { return len(m.shards) }
-
-// AddShard admits an empty shard, to serve the jobs placed from now on.
-func (m *Machine) AddShard(s *wire.Shard, restores string) Effects {
-	for _, old := range slices.Clone(m.shards) {
-		if old.Addr == s.Addr {
-			m.remove(old.Name, protocol.Errorf(protocol.ErrShardLost, "shard %s at %s is lost: it was restarted", old.Name, old.Addr))
+// Apply takes the next event, and returns the answers that it allows.
+func (m *Machine) Apply(event *wire.Event) []Answer {
+	switch e := event.What.(type) {
+	case *wire.Event_Asked_:
+		if changed := m.handle(e.Asked); !changed {
+			return m.takeAnswers()
 		}
+	case *wire.Event_Presence_:
+		m.presence(e.Presence)
+	case *wire.Event_Removal_:
+		if s := m.member(e.Removal.Member); s != nil && (e.Removal.Certain || m.Spare(s.Id)) {
+			m.expel(s, e.Removal.Cause)
+		} else if e.Removal.Node != "" {
+			m.expire(e.Removal.Node, e.Removal.Cause)
+		}
+	case *wire.Event_Applied_:
+		if s := m.member(e.Applied.Member); s != nil {
+			s.applied = max(s.applied, e.Applied.Version)
+		}
+	case *wire.Event_Forgive:
+		m.forgive(0)
 	}
-	m.shards = append(m.shards, &shard{s, restores})
-	delete(m.offline, s.Name) // it has just answered
 	return m.settle()
 }
 
-// Link records whether a node is connected. One that is not may yet come back.
-func (m *Machine) Link(node string, up bool) Effects {
-	if up {
-		delete(m.offline, node)
-	} else {
-		m.offline[node] = true
+func (m *Machine) presence(p *wire.Event_Presence) {
+	switch s := m.member(p.Member); {
+	case s != nil:
+		s.offline = !p.Up
+		if m.moving = true; p.Up {
+			m.forgive(s.Id)
+		}
+	case p.Node == "":
+	case p.Up:
+		delete(m.offline, p.Node)
+		for _, j := range m.jobs {
+			j.joined = max(j.joined, uint32(m.connected(j)))
+		}
+	default:
+		m.offline[p.Node] = true
 	}
-	return m.settle()
 }
 
-// Remove ends the sessions of a node that is gone and, if it is a shard, the jobs that it served.
-func (m *Machine) Remove(node string, cause error) Effects {
-	m.remove(node, cause)
-	return m.settle()
-}
-
-func (m *Machine) remove(node string, cause error) {
+// expire ends the sessions and requests of a caller that is gone.
+func (m *Machine) expire(node, cause string) {
 	delete(m.offline, node)
-	m.shards = slices.DeleteFunc(m.shards, func(s *shard) bool { return s.Name == node })
-	for _, j := range inOrder(m.jobs) {
-		if j.servedBy(node) {
-			m.fail(j, protocol.Errorf(protocol.ErrShardLost, "%v", cause))
-		}
-	}
-	expired := protocol.Errorf(protocol.ErrFenced, "the session expired: %v", cause)
+	expired := protocol.Errorf(protocol.ErrFenced, "the session expired: %s", cause)
 	for _, s := range inOrder(m.sessions) {
-		if s.node == node {
+		if s.node == node && m.sessions[s.id] == s {
 			m.close(s, expired)
 		}
 	}
-	m.withdraw(expired, func(r *request) bool { return r.node == node })
+	m.withdraw(expired, func(r *request) bool { return r.node == node && !r.ofMember() })
 }
 
-// Acknowledge records that a shard has applied a map, or could not.
-func (m *Machine) Acknowledge(sent Map, err error) Effects {
-	if j := m.jobs[sent.Job]; j != nil && sent.Version >= j.born && j.servedBy(sent.Shard) {
-		j.applied[sent.Shard] = max(j.applied[sent.Shard], sent.Version)
-		if err != nil {
-			m.fail(j, err)
+// Callers returns the nodes that have sessions or requests, and whether each is taken to be connected.
+func (m *Machine) Callers() map[string]bool {
+	callers := map[string]bool{}
+	for node := range m.offline {
+		callers[node] = false
+	}
+	for _, s := range m.sessions {
+		callers[s.node] = !m.offline[s.node]
+	}
+	for _, r := range m.pending {
+		if !r.ofMember() {
+			callers[r.node] = !m.offline[r.node]
 		}
 	}
-	return m.settle()
+	return callers
 }
 
-// settle retries the pending requests until none moves, and returns all effects so far.
-func (m *Machine) settle() Effects {
-	for answered := -1; answered != len(m.answers); {
+// Idle reports whether nothing would be lost with the cluster.
+func (m *Machine) Idle() bool {
+	return len(m.members) == 1 && len(m.sessions) == 0 && !slices.ContainsFunc(inOrder(m.jobs), func(j *job) bool { return !j.empty() })
+}
+
+func (m *Machine) remember(id uint64) {
+	if m.ended = append(m.ended, id); len(m.ended) > maxEnded {
+		m.ended = m.ended[1:]
+	}
+}
+
+// settle moves partitions and retries the pending requests until nothing changes, and returns the answers.
+func (m *Machine) settle() []Answer {
+	for answered := -1; answered != len(m.answers) || m.replan; {
 		answered = len(m.answers)
-		for _, r := range slices.Clone(m.pending) {
+		m.rearrange()
+		clear(m.blocked)
+		for _, r := range m.pending {
 			if !r.done {
 				m.try(r)
 			}
 		}
 		m.pending = slices.DeleteFunc(m.pending, func(r *request) bool { return r.done })
+		m.endDrains()
 	}
 	for _, j := range inOrder(m.jobs) {
-		if j.changed {
+		if m.takeAttendance(j); j.changed {
 			m.publish(j)
 		}
 	}
-	effects := Effects{m.answers, m.maps}
-	m.answers, m.maps = nil, nil
-	return effects
+	return m.takeAnswers()
 }
 
-// inOrder returns a map's values by key, so that effects do not depend on Go's map order.
-func inOrder[K string | uint64, V any](items map[K]V) []V {
+func (m *Machine) takeAnswers() []Answer {
+	answers := m.answers
+	m.answers = nil
+	return answers
+}
+
+// inOrder returns a map's values by key, so that nothing depends on Go's map order.
+func inOrder[K cmp.Ordered, V any](items map[K]V) []V {
 	values := make([]V, 0, len(items))
 	for _, key := range slices.Sorted(maps.Keys(items)) {
 		values = append(values, items[key])

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/braid-ml/braid/internal/protocol"
@@ -29,34 +30,55 @@ type request struct {
 	acted   bool        // whether it has changed the job, and only waits now
 	version uint64      // the map that the shards must have before the answer
 	dropped bool        // whether it dropped an earlier run
+	aligns  bool        // whether its session must fall in with the steps of others,
+	step    uint64      // at this one
 	waits   string      // for what
 	silent  *wire.Shard // if for a shard
 	done    bool
 }
 
-// Handle takes a request from a node, with the blob that it publishes, if any.
-// Each gets one Answer, now or from a later event. A repeat gets the same again.
-func (m *Machine) Handle(node string, c *wire.Control, blob []byte) Effects {
-	abandoned := func(number uint64) bool { return number < c.Number && !slices.Contains(c.Awaited, number) }
-	m.withdraw(protocol.Errorf(protocol.ErrStopped, "withdrawn"), func(r *request) bool {
-		return r.Session == c.Session && abandoned(r.Number)
-	})
-	if s := m.sessions[c.Session]; s != nil {
-		s.job.step = max(s.job.step, c.Step)
-		for number := range s.answered {
-			if abandoned(number) {
-				delete(s.answered, number)
-			}
-		}
+var errWithdrawn = protocol.Errorf(protocol.ErrStopped, "withdrawn")
+
+// handle takes a request. Each gets one Answer, now or from a later event, and a repeat gets the same again.
+// It reports whether any other request may be affected.
+func (m *Machine) handle(asked *wire.Event_Asked) (changed bool) {
+	c := asked.Control
+	r, s, version := &request{Control: c, node: asked.Node, blob: asked.Blob}, m.sessions[c.GetSession()], m.version
+	switch {
+	case c.GetSession() == 0:
+		return false
+	case s == nil || c.Number > s.latest:
+		m.supersede(s, c)
+	case c.Number < s.latest && !slices.Contains(s.awaited, c.Number): // a new leader gets what the old one had answered
+		m.answers = append(m.answers, Answer{Key: Key{c.Session, c.Number}, Err: errWithdrawn})
+		return false
+	}
+	if s != nil {
 		if answer, repeat := s.answered[c.Number]; repeat {
 			m.answers = append(m.answers, answer)
-			return m.settle()
+			return false
 		}
 	}
-	if !slices.ContainsFunc(m.pending, func(r *request) bool { return r.Session == c.Session && r.Number == c.Number }) {
-		m.pending = append(m.pending, &request{Control: c, node: node, blob: blob})
+	// Every session reports every second, and that must not cost a look at all the others' requests.
+	if c.GetPlain() == wire.Plain_PLAIN_REPORT && len(m.answers) == 0 && m.version == version {
+		m.report(r)
+		return false
 	}
-	return m.settle()
+	if !slices.ContainsFunc(m.pending, func(r *request) bool { return r.Session == c.Session && r.Number == c.Number }) {
+		m.pending = append(m.pending, r)
+	}
+	return true
+}
+
+// supersede takes what a session's newest request says of the earlier ones. The session may not be open.
+func (m *Machine) supersede(s *session, c *wire.Control) {
+	abandoned := func(number uint64) bool { return number < c.Number && !slices.Contains(c.Awaited, number) }
+	m.withdraw(errWithdrawn, func(r *request) bool { return r.Session == c.Session && abandoned(r.Number) })
+	if s != nil {
+		s.latest, s.awaited, s.job.step = c.Number, c.Awaited, max(s.job.step, c.Step)
+		m.stepped(s, c.Step)
+		maps.DeleteFunc(s.answered, func(number uint64, _ Answer) bool { return abandoned(number) })
+	}
 }
 
 // try answers r, or leaves it pending with the reason.
@@ -69,13 +91,29 @@ func (m *Machine) try(r *request) {
 		m.dropOnRequest(r)
 	case r.GetPlain() == wire.Plain_PLAIN_REPORT:
 		m.report(r)
-	case r.GetPlain() == wire.Plain_PLAIN_CLOSE:
+	case r.GetPlain() == wire.Plain_PLAIN_STATUS:
+		m.answer(r, Answer{Outcome: &wire.Outcome{Status: m.Status()}})
+	case r.GetEnlist() != nil:
+		m.enlist(r, r.GetEnlist())
+	case r.GetStay() != 0:
+		m.stay(r, r.GetStay())
+	case r.GetDrain() != 0:
+		m.drain(r, r.GetDrain())
+	case r.GetReports() != nil:
+		for _, report := range r.GetReports().Reports {
+			m.hear(report)
+		}
 		m.answer(r, Answer{})
-		if s != nil {
+	case r.GetPlain() == wire.Plain_PLAIN_CLOSE:
+		if m.answer(r, Answer{}); s != nil {
 			m.close(s, protocol.ErrStopped)
+		} else {
+			m.remember(r.Session)
 		}
 	case s == nil:
 		m.refuse(r, protocol.ErrFenced, "the session has ended")
+	case r.aboutData():
+		m.tryData(r, s)
 	default:
 		m.tryInSession(r, s)
 	}
@@ -84,17 +122,23 @@ func (m *Machine) try(r *request) {
 func (m *Machine) tryInSession(r *request, s *session) {
 	switch c := r.Command.(type) {
 	case *wire.Control_Declare:
-		m.declare(r, s, c.Declare.GetVariables())
+		m.declare(r, s, c.Declare)
 	case *wire.Control_SetRate:
 		m.setRate(r, s.job, c.SetRate)
 	case *wire.Control_Barrier:
 		m.barrier(r, s, c.Barrier)
 	case *wire.Control_Gather:
-		if m.gathered(r, s.job, c.Gather) {
+		if s.job.gathered(r, c.Gather) && m.caughtUp(r, s.job) {
 			m.answer(r, Answer{})
 		}
 	case *wire.Control_Publish:
-		m.answer(r, Answer{Err: s.job.store(c.Publish, r.blob)})
+		m.answer(r, Answer{Err: m.store(s.job, c.Publish, r.blob)})
+	case *wire.Control_Saved:
+		m.touch(s.job)
+		s.job.saved, s.job.rerouted = c.Saved, m.version
+		m.answer(r, Answer{})
+	case *wire.Control_Follow:
+		m.follow(r, s.job, c.Follow)
 	case *wire.Control_Await:
 		if blob, ok := s.job.blobs[c.Await]; ok {
 			m.answer(r, Answer{Blob: blob})
@@ -115,8 +159,10 @@ func (m *Machine) tryPlain(r *request, s *session) {
 	case wire.Plain_PLAIN_RESTORED:
 		s.job.restorer = nil
 		m.answer(r, Answer{})
+	case wire.Plain_PLAIN_LEAVE:
+		m.leave(r, s)
 	case wire.Plain_PLAIN_DESCRIBE:
-		m.answer(r, Answer{Outcome: s.job.describe()})
+		m.answer(r, Answer{Outcome: m.describe(s.job)})
 	default:
 		m.refuse(r, protocol.ErrInvalid, "the coordinator does not know this command; upgrade the shards")
 	}
@@ -137,13 +183,16 @@ func (r *request) wait(format string, args ...any) {
 }
 
 func (r *request) waitOn(s *wire.Shard) {
-	r.wait("shard %s at %s", s.Name, s.Addr)
-	r.silent = s
+	if r.silent != s {
+		r.wait("shard %s at %s", s.Name, s.Addr)
+		r.silent = s
+	}
 }
 
 func (m *Machine) answer(r *request, a Answer) {
 	r.done, a.Key = true, Key{r.Session, r.Number}
-	if s := m.sessions[r.Session]; s != nil {
+	// A repeat reads a blob again, or a snapshot would have a copy for each session.
+	if s := m.sessions[r.Session]; s != nil && len(a.Blob) == 0 {
 		s.answered[r.Number] = a
 	}
 	m.answers = append(m.answers, a)

@@ -14,7 +14,10 @@ type session struct {
 	role     wire.Open_Role
 	job      *job
 	opened   uint64            // at this version of the machine
+	latest   uint64            // the number of its newest request,
+	awaited  []uint64          // and the earlier ones that it awaited then
 	answered map[uint64]Answer // kept for repeats while the node awaits them
+	attendance
 }
 
 func (j *job) trainers() []*session {
@@ -46,7 +49,7 @@ func (m *Machine) open(r *request, s *session) {
 		if j == nil {
 			return
 		}
-		s = &session{id: r.Session, node: r.node, role: r.GetOpen().Role, job: j, answered: map[uint64]Answer{}}
+		s = &session{id: r.Session, node: r.node, role: r.GetOpen().Role, job: j, latest: r.Number, answered: map[uint64]Answer{}}
 		if s.role == wire.Open_ROLE_TRAINER && len(j.trainers()) == 0 {
 			j.run, j.resumed, j.joined = s.id, !j.empty(), 0
 			clear(j.passed)
@@ -59,19 +62,32 @@ func (m *Machine) open(r *request, s *session) {
 		m.act(r, j)
 		s.opened = m.version
 	}
-	if j := s.job; j.known(r) {
-		m.answer(r, Answer{Outcome: &wire.Outcome{Step: j.step, Resumed: j.resumed, Lineage: j.lineage, Dropped: r.dropped}})
+	if j := s.job; m.known(r, j) {
+		s.began = j.step
+		m.answer(r, Answer{Outcome: &wire.Outcome{Step: j.step, Resumed: j.resumed, Lineage: j.lineage, Dropped: r.dropped, Version: m.version, Saved: j.saved}})
 	}
 }
 
 // admit returns the job that r may join, or nil if r must wait or has its answer.
 func (m *Machine) admit(r *request, open *wire.Open) *job {
 	j := m.jobs[open.Job]
-	if open.Lineage != 0 && (j == nil || j.lineage != open.Lineage) {
+	switch {
+	case open.Role < wire.Open_ROLE_TRAINER || open.Role > wire.Open_ROLE_RECOVERER:
+		m.refuse(r, protocol.ErrInvalid, "the coordinator does not know role %d; upgrade the shards", open.Role)
+		return nil
+	case slices.Contains(m.ended, r.Session):
+		m.refuse(r, protocol.ErrFenced, "the session has ended")
+		return nil
+	case open.Lineage != 0 && (j == nil || j.lineage != open.Lineage):
 		m.refuse(r, protocol.ErrDropped, "the job was dropped or started afresh meanwhile; start a new communicator to join what is there now")
 		return nil
-	}
-	if j == nil {
+	case len(m.sessions) >= maxSessions:
+		m.refuse(r, protocol.ErrInvalid, "the cluster has its limit of %d trainers and readers; stop some, or start another cluster", maxSessions)
+		return nil
+	case j == nil && !m.roomForJob():
+		m.refuse(r, protocol.ErrInvalid, "the cluster has its limit of %d jobs; drop some", maxJobs)
+		return nil
+	case j == nil:
 		j = m.newJob(open.Job)
 	}
 	if j.restorer != nil {
@@ -84,8 +100,8 @@ func (m *Machine) admit(r *request, open *wire.Open) *job {
 	if open.Role >= wire.Open_ROLE_RESTORER {
 		return m.renew(j, protocol.Errorf(protocol.ErrFenced, "the job was restored from a checkpoint"))
 	}
-	for _, s := range m.shards {
-		if s.restores == j.name {
+	for _, s := range m.members {
+		if slices.Contains(s.restores, j.name) {
 			r.wait("shard %s to restore job %q", s.Name, j.name)
 			return nil
 		}
@@ -100,7 +116,7 @@ func (m *Machine) admit(r *request, open *wire.Open) *job {
 		return m.newJob(j.name)
 	}
 	if j.failure != nil {
-		m.refuse(r, j.failure, `%v; restore a checkpoint with "braid shard --restore", or start again with --fresh (Config.Fresh)`, j.failure)
+		m.answer(r, Answer{Err: protocol.Lost(j.failure, j.saved)})
 		return nil
 	}
 	return j
@@ -108,35 +124,32 @@ func (m *Machine) admit(r *request, open *wire.Open) *job {
 
 // recover reports whether the shard behind r should restore j now.
 func (m *Machine) recover(r *request, j *job) bool {
-	i := slices.IndexFunc(m.shards, func(s *shard) bool { return s.Name == r.node })
-	if i < 0 || !m.reachable(r, j.shards) {
+	i := slices.IndexFunc(m.members, func(s *member) bool { return s.Name == r.node })
+	if i < 0 {
 		return false
 	}
-	m.shards[i].restores = ""
+	for _, s := range m.members {
+		if s.offline && j.servers[s.Id] { // it may or may not be dead
+			r.waitOn(s.Shard)
+			return false
+		}
+	}
+	m.members[i].restores = slices.DeleteFunc(m.members[i].restores, func(name string) bool { return name == j.name })
 	if !j.empty() {
 		m.answer(r, Answer{Outcome: &wire.Outcome{Intact: true}})
 	}
 	return j.empty()
 }
 
-// reachable holds r back while a shard may or may not be dead.
-func (m *Machine) reachable(r *request, shards []*wire.Shard) bool {
-	for _, s := range shards {
-		if m.offline[s.Name] {
-			r.waitOn(s)
-			return false
-		}
-	}
-	return true
-}
-
 // close ends a session, and fails its pending requests with the cause.
 func (m *Machine) close(s *session, cause error) {
 	j := s.job
 	delete(m.sessions, s.id)
+	m.remember(s.id)
 	j.sessions = slices.DeleteFunc(j.sessions, func(other *session) bool { return other == s })
 	m.withdraw(cause, func(r *request) bool { return r.Session == s.id })
-	j.abandon(s)
+	m.abandon(j, s)
+	j.leases.Expel(s.id)
 	m.touch(j)
 	if j.restorer == s {
 		m.fail(j, protocol.Errorf(protocol.ErrCheckpoint, "%s stopped while it restored job %q", s.node, j.name))

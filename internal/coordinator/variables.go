@@ -1,12 +1,12 @@
 package coordinator
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/braid-ml/braid/internal/protocol"
-	"github.com/braid-ml/braid/internal/rowstore"
 	"github.com/braid-ml/braid/internal/update"
 	"github.com/braid-ml/braid/internal/wire"
 )
@@ -16,10 +16,29 @@ type variable struct {
 	loader *session // until it commits the first values, nobody else may use the variable
 }
 
+func (j *job) addVariable(v *variable) {
+	j.byName[v.Variable.Name], j.variables = v, append(j.variables, v)
+}
+
+type declaration struct {
+	*wire.Variable
+	mode *wire.Mode
+}
+
+func declarationsOf(c *wire.Declare) []declaration {
+	declared := make([]declaration, len(c.GetVariables()))
+	for i := range declared {
+		if declared[i].Variable = c.Variables[i]; i < len(c.Modes) {
+			declared[i].mode = c.Modes[i]
+		}
+	}
+	return declared
+}
+
 // declare places the missing variables all at once, for this session to load.
-func (m *Machine) declare(r *request, s *session, declared []*wire.Variable) {
-	j := s.job
-	var missing []*wire.Variable
+func (m *Machine) declare(r *request, s *session, c *wire.Declare) {
+	j, declared := s.job, declarationsOf(c)
+	var missing []declaration
 	for _, d := range declared {
 		v := j.byName[d.Name]
 		switch {
@@ -32,7 +51,7 @@ func (m *Machine) declare(r *request, s *session, declared []*wire.Variable) {
 			r.wait("%s to load %q", v.loader.node, d.Name)
 			return
 		default:
-			if err := Match(d, v.Variable, "job "+j.name); err != nil {
+			if err := cmp.Or(Match(d.Variable, v.Variable, "job "+j.name), j.matchMode(d)); err != nil {
 				m.answer(r, Answer{Err: err})
 				return
 			}
@@ -41,16 +60,20 @@ func (m *Machine) declare(r *request, s *session, declared []*wire.Variable) {
 	if len(missing) > 0 && !m.place(r, s, missing) {
 		return
 	}
-	if !r.acted {
-		r.acted, r.version = true, j.version
-	}
-	if !j.known(r) {
+	if m.enrol(r, s, declared); !m.caughtUp(r, j) {
 		return
 	}
-	outcome := &wire.Outcome{Shards: j.shards}
+	var seats []*seat
+	for _, d := range declared {
+		seats = append(seats, j.seatsOf(j.byName[d.Name].Placement)...)
+	}
+	outcome := m.routes(j, seats)
+	if outcome.Aligns = r.aligns; r.aligns {
+		outcome.Step = r.step
+	}
 	for _, d := range declared {
 		v := j.byName[d.Name]
-		outcome.Placements = append(outcome.Placements, v.Placement)
+		outcome.Placements = append(outcome.Placements, j.placed(v))
 		if v.loader == s {
 			outcome.Load = append(outcome.Load, d.Name)
 		}
@@ -86,71 +109,6 @@ func describe(v *wire.Variable) string {
 	return protocol.Shape(v) + " under " + update.Name(v.Rule)
 }
 
-// place gives variables their partitions, dealt to the job's shards in turn.
-// It returns false if r must wait or has been refused.
-func (m *Machine) place(r *request, s *session, variables []*wire.Variable) bool {
-	j := s.job
-	shards := j.shards
-	if shards == nil {
-		for _, shard := range m.shards {
-			shards = append(shards, shard.Shard)
-		}
-		if len(shards) == 0 || !m.reachable(r, shards) {
-			return false
-		}
-	}
-	for _, v := range variables {
-		if err := check(v, len(shards)); err != nil {
-			m.refuse(r, protocol.ErrInvalid, "variable %q: %v", v.Name, err)
-			return false
-		}
-	}
-	j.shards = shards
-
-	var fused *wire.Placement // where the next small variable goes
-	for _, v := range variables {
-		p := &wire.Placement{Variable: v}
-		switch n := protocol.Values(v.Shape); {
-		case v.Table != nil:
-			m.deal(j, p, protocol.TablePartitions(len(shards)))
-		case n > protocol.FuseValues:
-			m.deal(j, p, protocol.DensePartitions(n))
-		default:
-			if fused == nil || int(fused.Offset)+n > protocol.PartitionValues {
-				fused = new(wire.Placement)
-				m.deal(j, fused, 1)
-			}
-			p.First, p.Owners, p.Piece, p.Offset = fused.First, fused.Owners, fused.Piece, fused.Offset
-			fused.Piece++
-			fused.Offset += uint32(n)
-		}
-		j.byName[v.Name] = &variable{p, s}
-		j.variables = append(j.variables, j.byName[v.Name])
-	}
-	m.act(r, j)
-	return true
-}
-
-func check(v *wire.Variable, shards int) error {
-	if v.Table != nil {
-		return rowstore.Check(v, protocol.TablePartitions(shards))
-	}
-	if protocol.Values(v.Shape) == 0 {
-		return protocol.Errorf(protocol.ErrInvalid, "shape %v is empty or too large", v.Shape)
-	}
-	_, err := update.New(v.Rule)
-	return err
-}
-
-func (m *Machine) deal(j *job, p *wire.Placement, partitions int) {
-	p.First = m.nextPartition
-	m.nextPartition += uint64(partitions)
-	for range partitions {
-		p.Owners = append(p.Owners, uint32(j.nextShard))
-		j.nextShard = (j.nextShard + 1) % len(j.shards)
-	}
-}
-
 func (j *job) commit(s *session) {
 	for _, v := range j.variables {
 		if v.loader == s {
@@ -160,13 +118,20 @@ func (j *job) commit(s *session) {
 }
 
 // abandon forgets the variables that s did not finish loading, so that the next to declare them loads them.
-func (j *job) abandon(s *session) {
+func (m *Machine) abandon(j *job, s *session) {
+	if !slices.ContainsFunc(j.variables, func(v *variable) bool { return v.loader == s }) {
+		return
+	}
+	var seats []*seat
 	j.variables = slices.DeleteFunc(j.variables, func(v *variable) bool {
 		if v.loader == s {
 			delete(j.byName, v.Variable.Name)
+		} else if v.Piece == 0 {
+			seats = append(seats, j.seatsOf(v.Placement)...)
 		}
 		return v.loader == s
 	})
+	j.seats, j.primaries, m.moving = seats, nil, true
 }
 
 func (m *Machine) setRate(r *request, j *job, set *wire.SetRate) {
@@ -185,7 +150,7 @@ func (m *Machine) setRate(r *request, j *job, set *wire.SetRate) {
 		v.Placement = next
 		m.act(r, j)
 	}
-	if j.known(r) {
+	if m.known(r, j) {
 		m.answer(r, Answer{})
 	}
 }

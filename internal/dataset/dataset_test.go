@@ -23,11 +23,15 @@ func write(t testing.TB, name, content string) Source {
 }
 
 // read returns each example as text that does not depend on the order of its features.
+func describe(e *Example) string {
+	slices.Sort(e.Categories)
+	slices.SortFunc(e.Numbers, func(a, b Number) int { return cmp.Compare(a.ID, b.ID) })
+	return fmt.Sprint(*e)
+}
+
 func read(t testing.TB, s *Schema, source Source, pass Pass) (examples []string, err error) {
 	_, err = s.Read(t.Context(), source, pass, func(e *Example) error {
-		slices.Sort(e.Categories)
-		slices.SortFunc(e.Numbers, func(a, b Number) int { return cmp.Compare(a.ID, b.ID) })
-		examples = append(examples, fmt.Sprint(*e))
+		examples = append(examples, describe(e))
 		return nil
 	})
 	return examples, err
@@ -39,6 +43,9 @@ func load(t testing.TB, source Source, o Options) (*Summary, []string, error) {
 		return nil, nil, err
 	}
 	examples, err := read(t, summary.Schema, source, Pass{})
+	if scanned, scanErr := scan(t, summary.Schema, source); err == nil && !slices.Equal(scanned, examples) {
+		t.Errorf("Scan gives %v, %v, and Read %v", scanned, scanErr, examples)
+	}
 	return summary, examples, err
 }
 

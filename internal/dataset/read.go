@@ -11,50 +11,69 @@ import (
 	"github.com/braid-ml/braid/internal/textfile"
 )
 
-// Pass says which examples a Read wants.
+// Pass says how to Read.
 type Pass struct {
-	Part, Parts int  // one share of the examples; the zero value is all of them
-	Unlabelled  bool // labels may be absent, and are not read
+	Unlabelled bool // labels may be absent, and are not read
 
 	// Progress, if set, is told now and then how many of the files' bytes have been read.
 	Progress func(done, total int64)
 }
 
-// Read calls visit with each example of a share, which is valid until visit returns. The shares of
-// one Source hold each example once, and each is spread evenly over the files. Read returns the
-// number of rows in all shares, by which trainers can tell that they have the same files.
+// Read calls visit with each example, which is valid until visit returns. It returns the number of
+// rows, by which trainers can tell that they have the same files.
 func (s *Schema) Read(ctx context.Context, source Source, pass Pass, visit func(*Example) error) (rows int64, err error) {
 	w, err := newWalk(source, pass)
 	if err != nil {
 		return 0, err
 	}
-	labels, ids := s.labels(), s.columnIDs()
-	var e Example
+	b := s.builder(pass)
 	for _, path := range source.Paths {
 		h, l, err := s.open(path, source, !pass.Unlabelled)
 		if err != nil {
 			return 0, err
 		}
 		err = w.file(ctx, s, h, l, func(r *record) error {
-			if !pass.Unlabelled {
-				class, err := labels.class(r.label, r.place)
-				if err != nil {
-					return err
-				}
-				e.Positive = class == 1
-			}
-			if s.Format == LIBSVM {
-				e.Numbers = r.numbers
-			} else if err := s.fill(&e, r, l, ids); err != nil {
+			if err := b.build(r, l); err != nil {
 				return err
 			}
-			return visit(&e)
+			return visit(&b.example)
 		})
 		if err != nil {
 			return 0, err
 		}
 	}
 	return w.rows, nil
+}
+
+// builder turns records into examples.
+type builder struct {
+	schema  *Schema
+	labels  *labels // nil if they are not read
+	ids     []uint64
+	example Example
+}
+
+func (s *Schema) builder(pass Pass) *builder {
+	b := &builder{schema: s, ids: s.columnIDs()}
+	if !pass.Unlabelled {
+		b.labels = s.labels()
+	}
+	return b
+}
+
+func (b *builder) build(r *record, l *layout) error {
+	if b.labels != nil {
+		class, err := b.labels.class(r.label, r.place)
+		if err != nil {
+			return err
+		}
+		b.example.Positive = class == 1
+	}
+	if b.schema.Format == LIBSVM {
+		b.example.Numbers = r.numbers
+		return nil
+	}
+	return b.schema.fill(&b.example, r, l, b.ids)
 }
 
 func (s *Schema) open(path string, source Source, needLabel bool) (*head, *layout, error) {
@@ -100,13 +119,12 @@ type record struct {
 	numbers []Number // in LIBSVM
 }
 
-// walk goes through the records of one share of some files.
+// walk goes through the rows of some files.
 type walk struct {
 	Source
 	Pass
 	done, total int64 // bytes on disk
-	rows        int64 // passed so far, of all shares
-	own         int64 // the row of the current round that is this share's
+	rows        int64 // passed so far
 }
 
 func newWalk(source Source, pass Pass) (*walk, error) {
@@ -125,43 +143,37 @@ func newWalk(source Source, pass Pass) (*walk, error) {
 	return w, nil
 }
 
-// owns deals the next row. Each round of Parts rows starts at a random part, so that a pattern in
-// the file, such as alternating labels, cannot line up with the parts.
-func (w *walk) owns() bool {
-	row, parts := w.rows, int64(w.Parts)
-	w.rows++
-	if parts <= 1 {
-		return true
-	}
-	if row%parts == 0 {
-		w.own = row + (int64(scramble(row)>>2)+int64(w.Part))%parts
-	}
-	return row == w.own
-}
-
 func scramble(n int64) uint64 {
 	var b [8]byte
 	binary.LittleEndian.PutUint64(b[:], uint64(n))
 	return xxh3.Hash(b[:])
 }
 
+// file visits the records of one file.
 func (w *walk) file(ctx context.Context, s *Schema, h *head, l *layout, visit func(*record) error) error {
+	c, empty := w.cutter(s, h, l), true
+	var r record
+	err := w.lines(ctx, h, l, func(in *rows) error {
+		if isExample, err := c.cut(in, &r); err != nil || !isExample {
+			return err
+		}
+		empty = false
+		return visit(&r)
+	})
+	if err == nil && empty {
+		return noExamples(h.path)
+	}
+	return err
+}
+
+// lines visits the first line of each row of one file. The visitor must read the row's other lines.
+func (w *walk) lines(ctx context.Context, h *head, l *layout, visit func(*rows) error) error {
 	file, err := textfile.Open(h.path, w.Encoding)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	in := rows{lines: newLines(h.path, file), separator: h.separator}
-	label, hasLabel := -1, false
-	if s.Format == Table {
-		label, l.decimals = l.positions[s.labelColumn()], h.decimals(l.width, w.Decimal, s.DecimalComma)
-		// Data to predict may keep the label's column, with nothing in it.
-		hasLabel = !w.Unlabelled || label >= 0 && slices.ContainsFunc(h.rows, func(r row) bool {
-			return r.line >= l.firstLine && len(r.cell(label)) > 0
-		})
-	}
-	var r record
-	empty := w.Parts <= 1 // one share of several may well be
 	for unreported := 0; in.next(); {
 		if unreported -= len(in.text) + 1; unreported < 0 {
 			unreported = 1 << 20
@@ -175,36 +187,50 @@ func (w *walk) file(ctx context.Context, s *Schema, h *head, l *layout, visit fu
 		if in.line < l.firstLine {
 			continue
 		}
-		r.place = in.place
-		var isExample bool
-		switch owned := w.owns(); {
-		case s.Format == LIBSVM && owned:
-			text := trim(in.text)
-			if first, _ := cutToken(text); len(first) > 0 {
-				r.label, r.numbers, err = parseLIBSVM(text, r.place, r.numbers[:0])
-				isExample = true
-			}
-		case s.Format == LIBSVM:
-		case !owned:
-			err = in.skip()
-		default:
-			if err = in.split(); err == nil {
-				isExample, err = l.check(&in, hasLabel)
-			}
-			if r.cells = in.cells; isExample && label >= 0 {
-				r.label = r.cells[label]
-			}
-		}
-		if err == nil && isExample {
-			empty, err = false, visit(&r)
-		}
-		if err != nil {
+		w.rows++
+		if err := visit(&in); err != nil {
 			return err
 		}
 	}
 	w.done += file.Size()
-	if empty && in.err == nil {
-		return noExamples(h.path)
-	}
 	return in.err
+}
+
+// cutter turns one file's rows into records.
+type cutter struct {
+	*layout
+	format   Format
+	label    int // its position in a table, or -1
+	hasLabel bool
+}
+
+func (w *walk) cutter(s *Schema, h *head, l *layout) cutter {
+	c := cutter{layout: l, format: s.Format, label: -1}
+	if s.Format == Table {
+		c.label, l.decimals = l.positions[s.labelColumn()], h.decimals(l.width, w.Decimal, s.DecimalComma)
+		// Data to predict may keep the label's column, with nothing in it.
+		c.hasLabel = !w.Unlabelled || c.label >= 0 && slices.ContainsFunc(h.rows, func(r row) bool {
+			return r.line >= l.firstLine && len(r.cell(c.label)) > 0
+		})
+	}
+	return c
+}
+
+func (c *cutter) cut(in *rows, r *record) (isExample bool, err error) {
+	r.place = in.place
+	if c.format == LIBSVM {
+		text := trim(in.text)
+		if first, _ := cutToken(text); len(first) == 0 {
+			return false, nil
+		}
+		r.label, r.numbers, err = parseLIBSVM(text, r.place, r.numbers[:0])
+		return true, err
+	}
+	if err = in.split(); err == nil {
+		isExample, err = c.check(in, c.hasLabel)
+	}
+	if r.cells = in.cells; isExample && c.label >= 0 {
+		r.label = r.cells[c.label]
+	}
+	return isExample, err
 }

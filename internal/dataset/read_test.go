@@ -46,31 +46,38 @@ func TestOtherFilesUnderASchema(t *testing.T) {
 	}
 }
 
-func TestSharesHoldEachExampleOnce(t *testing.T) {
-	source := write(t, "a.csv", table("won,note,n", 2000, func(i int) string { return fmt.Sprintf("\"two\n1,lines\",%d", i) }))
-	source.Paths = append(source.Paths, write(t, "b.csv", "n,won,note\n\n-1,1,x\n-2,0,y\n").Paths...)
-	summary, want := mustLoad(t, source, Options{})
-	for _, parts := range []int{2, 4, 7} {
-		var all []string
-		for part := range parts {
-			pass := Pass{Part: part, Parts: parts}
-			share, err := read(t, summary.Schema, source, pass)
-			if err != nil {
-				t.Fatal(err)
-			}
-			// The labels alternate, which plain turns would give to one part each.
-			if positives := strings.Count(strings.Join(share, ""), "true"); 10*positives < 4*len(share) || 10*positives > 6*len(share) || len(share) < 2000/parts {
-				t.Errorf("part %d/%d has %d positives in %d", part, parts, positives, len(share))
-			}
-			if rows, _ := summary.Schema.Read(t.Context(), source, pass, func(*Example) error { return nil }); rows != summary.Rows {
-				t.Errorf("part %d/%d counts %d rows, and the survey %d", part, parts, rows, summary.Rows)
-			}
-			all = append(all, share...)
+// scan is read by way of Scan, with the rows parsed last to first.
+func scan(t testing.TB, s *Schema, source Source) (examples []string, err error) {
+	var rows [][]byte
+	parser, err := s.Scan(t.Context(), source, nil, func(row []byte) error {
+		rows = append(rows, slices.Clone(row))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range slices.Backward(rows) {
+		e, err := parser.Parse(row)
+		if err != nil {
+			return nil, err
 		}
-		if slices.Sort(all); len(all) != 2002 || !slices.Equal(all, slices.Sorted(slices.Values(want))) {
-			t.Errorf("%d shares hold %d examples, which are not the files' %d", parts, len(all), len(want))
+		if e != nil {
+			examples = append(examples, describe(e))
 		}
 	}
+	slices.Reverse(examples)
+	return examples, nil
+}
+
+func TestScanAgreesWithRead(t *testing.T) {
+	source := write(t, "a.csv", table("won,note,n", 2000, func(i int) string { return fmt.Sprintf("\"two\n1,\"\"lines\",%d", i) }))
+	source.Paths = append(source.Paths, write(t, "b.csv", "n;won;note\n\n-1;1;x\n-2;0;y\n").Paths...)
+	summary, want := mustLoad(t, source, Options{})
+	if got, err := scan(t, summary.Schema, source); len(got) != 2002 || !slices.Equal(got, want) {
+		t.Errorf("got %d examples, which are not the files' %d: %v", len(got), len(want), err)
+	}
+	_, err := scan(t, summary.Schema, write(t, "c.csv", "won,note,n\n1,x,2\n0,y,free\n"))
+	wantError(t, err, `line 3: "free" is not a number`)
 }
 
 func TestSurveyEndsWithItsContext(t *testing.T) {

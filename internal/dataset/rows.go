@@ -7,7 +7,7 @@ import (
 )
 
 // rows cuts lines into cells. Unlike encoding/csv it bounds a row's size, allocates nothing, and
-// passes over another trainer's rows without cutting them; BenchmarkRows compares the two.
+// passes over rows without cutting them; BenchmarkRows compares the two.
 type rows struct {
 	*lines
 	separator byte

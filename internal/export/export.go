@@ -44,7 +44,10 @@ func Write(ctx context.Context, dir, formatName, path string) ([]Tensor, error) 
 		return nil, err
 	}
 	defer r.Close()
-	tensors := tensorsOf(ctx, r, names(r.Variables(), format))
+	tensors, err := tensorsOf(ctx, r, names(r.Variables(), format))
+	if err != nil {
+		return nil, err
+	}
 	about := map[string]string{"job": r.Job(), "step": strconv.FormatUint(r.Step(), 10)}
 	if err := replace(ctx, path, func(w io.Writer) error { return format.write(w, tensors, about) }); err != nil {
 		return nil, fmt.Errorf("export to %s: %w", path, err)

@@ -205,6 +205,26 @@ func TestNames(t *testing.T) {
 	}
 }
 
+func TestRowThatWasEvictedAndMadeAgainIsExportedOnce(t *testing.T) {
+	dir := t.TempDir()
+	w, err := checkpoint.Create(t.Context(), dir, "job", 7)
+	check(t, err)
+	check(t, errors.Join(
+		w.Variable(&wire.Variable{Name: "emb", Rule: sgd, Table: &wire.Table{Dim: 1, MaxAge: 5}}),
+		w.Append(checkpoint.Block{IDs: []uint64{4, 2, 4}, Values: []float32{1, 2, 3}, Meta: make([]uint32, 6)}),
+		w.Commit()))
+	r, err := checkpoint.Open(t.Context(), dir)
+	check(t, err)
+	defer r.Close()
+	tensors, err := tensorsOf(t.Context(), r, map[string]string{"emb": "emb"})
+	check(t, err)
+	for i, want := range [][]byte{kernel.Bytes([]uint64{2, 4}), kernel.Bytes([]float32{2, 3})} {
+		if got, err := tensors[i].load(); err != nil || tensors[i].Shape[0] != 2 || !bytes.Equal(got, want) {
+			t.Errorf("%s of shape %v holds %v, %v; want %v", tensors[i].Name, tensors[i].Shape, got, err, want)
+		}
+	}
+}
+
 func TestFailureLeavesTheOldFile(t *testing.T) {
 	twice := save(t, dense("a", count(5000), 5000), table("emb", 1, []uint64{4, 4}, count(2)))
 	cancelled, cancel := context.WithCancel(t.Context())

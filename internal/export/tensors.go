@@ -7,6 +7,7 @@ import (
 	"github.com/braid-ml/braid/internal/checkpoint"
 	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/rowstore"
 )
 
 // Tensor is an array in the exported file.
@@ -37,22 +38,26 @@ func (t Tensor) elements() int64 {
 }
 
 // tensorsOf lists r's tensors without loading them.
-func tensorsOf(ctx context.Context, r *checkpoint.Reader, names map[string]string) (tensors []Tensor) {
+func tensorsOf(ctx context.Context, r *checkpoint.Reader, names map[string]string) (tensors []Tensor, err error) {
 	for _, v := range r.Variables() {
-		s := source{ctx, r, v.GetName()}
+		s := source{ctx, r, v.GetName(), rowstore.MetaLen(v) > 0}
 		add := func(suffix string, typ Type, load func(n int64) ([]byte, error), shape ...int64) {
 			t := Tensor{Name: names[s.name] + suffix, Variable: s.name, Renamed: names[s.name] != s.name, Type: typ, Shape: shape}
 			t.load = func() ([]byte, error) { return load(t.elements()) }
 			tensors = append(tensors, t)
 		}
 		if table := v.GetTable(); table != nil {
-			add(idsSuffix, Uint64, s.ids, r.Rows(s.name))
-			add(rowsSuffix, Float32, s.rows, r.Rows(s.name), int64(table.GetDim()))
+			rows, err := s.count()
+			if err != nil {
+				return nil, err
+			}
+			add(idsSuffix, Uint64, s.ids, rows)
+			add(rowsSuffix, Float32, s.rows, rows, int64(table.GetDim()))
 		} else {
 			add("", Float32, s.values, v.GetShape()...)
 		}
 	}
-	return tensors
+	return tensors, nil
 }
 
 // source loads one variable's tensors, each of n elements.
@@ -60,6 +65,17 @@ type source struct {
 	ctx    context.Context
 	reader *checkpoint.Reader
 	name   string
+	// A table that evicts may have lost a row and made it again during the save, which then has
+	// both. The last wins, as in a restore.
+	evicts bool
+}
+
+func (s source) count() (int64, error) {
+	if !s.evicts {
+		return s.reader.Rows(s.name), nil
+	}
+	ids, err := s.sortedIDs()
+	return int64(len(ids)), err
 }
 
 func (s source) each(visit func(checkpoint.Block)) error {
@@ -108,7 +124,9 @@ func (s source) sortedIDs() ([]uint64, error) {
 	if err := s.each(func(b checkpoint.Block) { ids = append(ids, b.IDs...) }); err != nil {
 		return nil, err
 	}
-	slices.Sort(ids)
+	if slices.Sort(ids); s.evicts {
+		return slices.Compact(ids), nil
+	}
 	for i := 1; i < len(ids); i++ {
 		if ids[i] == ids[i-1] {
 			return nil, protocol.Errorf(protocol.ErrCheckpoint, "table %q holds id %d twice; use another checkpoint", s.name, ids[i])

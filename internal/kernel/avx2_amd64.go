@@ -10,6 +10,9 @@ import (
 
 var useAVX2 = cpu.X86.HasAVX2
 
+// usePacking covers the further instructions of compression. Every CPU with AVX2 has them, but a hypervisor may hide them.
+var usePacking = useAVX2 && cpu.X86.HasF16C && cpu.X86.HasPOPCNT
+
 // Prefetch starts loading the cache lines at addrs, which must be readable.
 func Prefetch(addrs []unsafe.Pointer) { prefetch(unsafe.SliceData(addrs), len(addrs)) }
 
@@ -51,3 +54,30 @@ func adamAVX2(w, mean, square, grad *float32, n int, a *AdamArgs)
 
 //go:noescape
 func ftrlAVX2(w, squares, held, grad *float32, n int, a *FTRLArgs)
+
+//go:noescape
+func packFP16AVX2(packed *byte, x *float32, n, groups int)
+
+//go:noescape
+func unpackFP16AVX2(packed *byte, x *float32, n, groups int)
+
+//go:noescape
+func packBF16AVX2(packed *byte, x *float32, n, groups int)
+
+//go:noescape
+func unpackBF16AVX2(packed *byte, x *float32, n, groups int)
+
+//go:noescape
+func packInt8AVX2(packed *byte, x *float32, n, groups int)
+
+//go:noescape
+func unpackInt8AVX2(packed *byte, x *float32, n, groups int)
+
+//go:noescape
+func packSignsAVX2(packed *byte, x *float32, n, groups int)
+
+//go:noescape
+func unpackSignsAVX2(packed *byte, x *float32, n, groups int)
+
+//go:noescape
+func reachingAVX2(dst *int32, x *float32, n int, below int32, setBits *[256][lanes]byte) int

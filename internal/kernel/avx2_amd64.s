@@ -915,3 +915,906 @@ by1:
 done1:
 	VZEROUPPER
 	RET
+
+// func packFP16AVX2(packed *byte, x *float32, n int, groups int)
+// Requires: AVX, AVX2, F16C
+TEXT ·packFP16AVX2(SB), $0-32
+	MOVQ         packed+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         n+16(FP), DX
+	VBROADCASTSS bits07800000<>+0(SB), Y0
+	VBROADCASTSS bits7fffffff<>+0(SB), Y1
+	VBROADCASTSS bits7f800000<>+0(SB), Y2
+	VBROADCASTSS bits38800000<>+0(SB), Y3
+	VBROADCASTSS bits3f800000<>+0(SB), Y4
+	VBROADCASTSS bits7f7fe000<>+0(SB), Y5
+	VBROADCASTSS bits80000000<>+0(SB), Y6
+	VXORPS       Y5, Y6, Y6
+	MOVQ         groups+24(FP), BX
+	IMUL3Q       $0x10, DX, SI
+	ADDQ         $0x17, SI
+	SHRQ         $0x03, SI
+
+group:
+	VMOVAPS Y0, Y7
+	XORQ    DI, DI
+	MOVQ    DX, R8
+	ANDQ    $-32, R8
+	CMPQ    DI, R8
+	JAE     pass1done32
+
+pass1by32:
+	VANDPS  (CX)(DI*4), Y1, Y8
+	VANDPS  32(CX)(DI*4), Y1, Y9
+	VANDPS  64(CX)(DI*4), Y1, Y10
+	VANDPS  96(CX)(DI*4), Y1, Y11
+	VPMAXUD Y9, Y8, Y8
+	VPMAXUD Y11, Y10, Y9
+	VPMAXUD Y9, Y8, Y8
+	VPMAXUD Y8, Y7, Y7
+	ADDQ    $0x20, DI
+	CMPQ    DI, R8
+	JB      pass1by32
+
+pass1done32:
+	MOVQ DX, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JAE  pass1done8
+
+pass1by8:
+	VANDPS  (CX)(DI*4), Y1, Y8
+	VPMAXUD Y8, Y7, Y7
+	ADDQ    $0x08, DI
+	CMPQ    DI, R8
+	JB      pass1by8
+
+pass1done8:
+	TESTQ   $0x00000007, DX
+	JZ      tailDone2
+	VANDPS  -32(CX)(DX*4), Y1, Y8
+	VPMAXUD Y8, Y7, Y7
+
+tailDone2:
+	VPERM2F128 $0x01, Y7, Y7, Y8
+	VPMAXUD    Y8, Y7, Y7
+	VPSHUFD    $0x4e, Y7, Y8
+	VPMAXUD    Y8, Y7, Y7
+	VPSHUFD    $0xb1, Y7, Y8
+	VPMAXUD    Y8, Y7, Y7
+	VANDPS     Y2, Y7, Y7
+	VMULPS     Y3, Y7, Y7
+	VPEXTRW    $0x01, X7, (AX)
+	VDIVPS     Y7, Y4, Y7
+	XORQ       DI, DI
+	MOVQ       DX, R8
+	ANDQ       $-32, R8
+	CMPQ       DI, R8
+	JAE        pass3done32
+
+pass3by32:
+	VMOVUPS   (CX)(DI*4), Y8
+	VMAXPS    Y8, Y6, Y8
+	VMINPS    Y8, Y5, Y8
+	VMULPS    Y7, Y8, Y8
+	VCVTPS2PH $0x00, Y8, 2(AX)(DI*2)
+	VMOVUPS   32(CX)(DI*4), Y8
+	VMAXPS    Y8, Y6, Y8
+	VMINPS    Y8, Y5, Y8
+	VMULPS    Y7, Y8, Y8
+	VCVTPS2PH $0x00, Y8, 18(AX)(DI*2)
+	VMOVUPS   64(CX)(DI*4), Y8
+	VMAXPS    Y8, Y6, Y8
+	VMINPS    Y8, Y5, Y8
+	VMULPS    Y7, Y8, Y8
+	VCVTPS2PH $0x00, Y8, 34(AX)(DI*2)
+	VMOVUPS   96(CX)(DI*4), Y8
+	VMAXPS    Y8, Y6, Y8
+	VMINPS    Y8, Y5, Y8
+	VMULPS    Y7, Y8, Y8
+	VCVTPS2PH $0x00, Y8, 50(AX)(DI*2)
+	ADDQ      $0x20, DI
+	CMPQ      DI, R8
+	JB        pass3by32
+
+pass3done32:
+	MOVQ DX, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JAE  pass3done8
+
+pass3by8:
+	VMOVUPS   (CX)(DI*4), Y8
+	VMAXPS    Y8, Y6, Y8
+	VMINPS    Y8, Y5, Y8
+	VMULPS    Y7, Y8, Y8
+	VCVTPS2PH $0x00, Y8, 2(AX)(DI*2)
+	ADDQ      $0x08, DI
+	CMPQ      DI, R8
+	JB        pass3by8
+
+pass3done8:
+	TESTQ     $0x00000007, DX
+	JZ        tailDone4
+	VMOVUPS   -32(CX)(DX*4), Y8
+	VMAXPS    Y8, Y6, Y8
+	VMINPS    Y8, Y5, Y8
+	VMULPS    Y7, Y8, Y7
+	VCVTPS2PH $0x00, Y7, -14(AX)(DX*2)
+
+tailDone4:
+	ADDQ SI, AX
+	LEAQ (CX)(DX*4), CX
+	DECQ BX
+	JNZ  group
+	VZEROUPPER
+	RET
+
+DATA bits07800000<>+0(SB)/4, $0x07800000
+GLOBL bits07800000<>(SB), RODATA|NOPTR, $4
+
+DATA bits7f800000<>+0(SB)/4, $0x7f800000
+GLOBL bits7f800000<>(SB), RODATA|NOPTR, $4
+
+DATA bits38800000<>+0(SB)/4, $0x38800000
+GLOBL bits38800000<>(SB), RODATA|NOPTR, $4
+
+DATA bits3f800000<>+0(SB)/4, $0x3f800000
+GLOBL bits3f800000<>(SB), RODATA|NOPTR, $4
+
+DATA bits7f7fe000<>+0(SB)/4, $0x7f7fe000
+GLOBL bits7f7fe000<>(SB), RODATA|NOPTR, $4
+
+// func unpackFP16AVX2(packed *byte, x *float32, n int, groups int)
+// Requires: AVX, AVX2, F16C
+TEXT ·unpackFP16AVX2(SB), $0-32
+	MOVQ   packed+0(FP), AX
+	MOVQ   x+8(FP), CX
+	MOVQ   n+16(FP), DX
+	MOVQ   groups+24(FP), BX
+	IMUL3Q $0x10, DX, SI
+	ADDQ   $0x17, SI
+	SHRQ   $0x03, SI
+
+group:
+	VPBROADCASTW (AX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	XORQ         DI, DI
+	MOVQ         DX, R8
+	ANDQ         $-32, R8
+	CMPQ         DI, R8
+	JAE          pass1done32
+
+pass1by32:
+	VCVTPH2PS 2(AX)(DI*2), Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, (CX)(DI*4)
+	VCVTPH2PS 18(AX)(DI*2), Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, 32(CX)(DI*4)
+	VCVTPH2PS 34(AX)(DI*2), Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, 64(CX)(DI*4)
+	VCVTPH2PS 50(AX)(DI*2), Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, 96(CX)(DI*4)
+	ADDQ      $0x20, DI
+	CMPQ      DI, R8
+	JB        pass1by32
+
+pass1done32:
+	MOVQ DX, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JAE  pass1done8
+
+pass1by8:
+	VCVTPH2PS 2(AX)(DI*2), Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, (CX)(DI*4)
+	ADDQ      $0x08, DI
+	CMPQ      DI, R8
+	JB        pass1by8
+
+pass1done8:
+	TESTQ     $0x00000007, DX
+	JZ        tailDone2
+	VCVTPH2PS -14(AX)(DX*2), Y1
+	VMULPS    Y0, Y1, Y0
+	VMOVUPS   Y0, -32(CX)(DX*4)
+
+tailDone2:
+	ADDQ SI, AX
+	LEAQ (CX)(DX*4), CX
+	DECQ BX
+	JNZ  group
+	VZEROUPPER
+	RET
+
+// func packBF16AVX2(packed *byte, x *float32, n int, groups int)
+// Requires: AVX, AVX2
+TEXT ·packBF16AVX2(SB), $0-32
+	MOVQ         packed+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         n+16(FP), DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Y0
+	VBROADCASTSS bits7f7f0000<>+0(SB), Y1
+	VBROADCASTSS bits00000001<>+0(SB), Y2
+	VBROADCASTSS bits00007fff<>+0(SB), Y3
+	MOVQ         groups+24(FP), BX
+	IMUL3Q       $0x10, DX, SI
+	ADDQ         $0x07, SI
+	SHRQ         $0x03, SI
+
+group:
+	XORQ DI, DI
+	MOVQ DX, R8
+	ANDQ $-32, R8
+	CMPQ DI, R8
+	JAE  pass1done32
+
+pass1by32:
+	VMOVUPS   (CX)(DI*4), Y4
+	VPSRLD    $0x10, Y4, Y5
+	VANDPS    Y2, Y5, Y5
+	VANDPS    Y0, Y4, Y6
+	VPCMPGTD  Y6, Y1, Y6
+	VPADDD    Y3, Y5, Y5
+	VANDPS    Y5, Y6, Y5
+	VPADDD    Y5, Y4, Y4
+	VPSRLD    $0x10, Y4, Y4
+	VMOVUPS   32(CX)(DI*4), Y5
+	VPSRLD    $0x10, Y5, Y6
+	VANDPS    Y2, Y6, Y6
+	VANDPS    Y0, Y5, Y7
+	VPCMPGTD  Y7, Y1, Y7
+	VPADDD    Y3, Y6, Y6
+	VANDPS    Y6, Y7, Y6
+	VPADDD    Y6, Y5, Y5
+	VPSRLD    $0x10, Y5, Y5
+	VPACKUSDW Y5, Y4, Y4
+	VPERMQ    $0xd8, Y4, Y4
+	VMOVDQU   Y4, (AX)(DI*2)
+	VMOVUPS   64(CX)(DI*4), Y4
+	VPSRLD    $0x10, Y4, Y5
+	VANDPS    Y2, Y5, Y5
+	VANDPS    Y0, Y4, Y6
+	VPCMPGTD  Y6, Y1, Y6
+	VPADDD    Y3, Y5, Y5
+	VANDPS    Y5, Y6, Y5
+	VPADDD    Y5, Y4, Y4
+	VPSRLD    $0x10, Y4, Y4
+	VMOVUPS   96(CX)(DI*4), Y5
+	VPSRLD    $0x10, Y5, Y6
+	VANDPS    Y2, Y6, Y6
+	VANDPS    Y0, Y5, Y7
+	VPCMPGTD  Y7, Y1, Y7
+	VPADDD    Y3, Y6, Y6
+	VANDPS    Y6, Y7, Y6
+	VPADDD    Y6, Y5, Y5
+	VPSRLD    $0x10, Y5, Y5
+	VPACKUSDW Y5, Y4, Y4
+	VPERMQ    $0xd8, Y4, Y4
+	VMOVDQU   Y4, 32(AX)(DI*2)
+	ADDQ      $0x20, DI
+	CMPQ      DI, R8
+	JB        pass1by32
+
+pass1done32:
+	MOVQ DX, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JAE  pass1done8
+
+pass1by8:
+	VMOVUPS   (CX)(DI*4), Y4
+	VPSRLD    $0x10, Y4, Y5
+	VANDPS    Y2, Y5, Y5
+	VANDPS    Y0, Y4, Y6
+	VPCMPGTD  Y6, Y1, Y6
+	VPADDD    Y3, Y5, Y5
+	VANDPS    Y5, Y6, Y5
+	VPADDD    Y5, Y4, Y4
+	VPSRLD    $0x10, Y4, Y4
+	VPACKUSDW Y4, Y4, Y4
+	VPERMQ    $0xd8, Y4, Y4
+	VMOVDQU   X4, (AX)(DI*2)
+	ADDQ      $0x08, DI
+	CMPQ      DI, R8
+	JB        pass1by8
+
+pass1done8:
+	TESTQ     $0x00000007, DX
+	JZ        tailDone2
+	VMOVUPS   -32(CX)(DX*4), Y4
+	VPSRLD    $0x10, Y4, Y5
+	VANDPS    Y2, Y5, Y5
+	VANDPS    Y0, Y4, Y6
+	VPCMPGTD  Y6, Y1, Y6
+	VPADDD    Y3, Y5, Y5
+	VANDPS    Y5, Y6, Y5
+	VPADDD    Y5, Y4, Y4
+	VPSRLD    $0x10, Y4, Y4
+	VPACKUSDW Y4, Y4, Y4
+	VPERMQ    $0xd8, Y4, Y4
+	VMOVDQU   X4, -16(AX)(DX*2)
+
+tailDone2:
+	ADDQ SI, AX
+	LEAQ (CX)(DX*4), CX
+	DECQ BX
+	JNZ  group
+	VZEROUPPER
+	RET
+
+DATA bits7f7f0000<>+0(SB)/4, $0x7f7f0000
+GLOBL bits7f7f0000<>(SB), RODATA|NOPTR, $4
+
+DATA bits00000001<>+0(SB)/4, $0x00000001
+GLOBL bits00000001<>(SB), RODATA|NOPTR, $4
+
+DATA bits00007fff<>+0(SB)/4, $0x00007fff
+GLOBL bits00007fff<>(SB), RODATA|NOPTR, $4
+
+// func unpackBF16AVX2(packed *byte, x *float32, n int, groups int)
+// Requires: AVX, AVX2
+TEXT ·unpackBF16AVX2(SB), $0-32
+	MOVQ   packed+0(FP), AX
+	MOVQ   x+8(FP), CX
+	MOVQ   n+16(FP), DX
+	MOVQ   groups+24(FP), BX
+	IMUL3Q $0x10, DX, SI
+	ADDQ   $0x07, SI
+	SHRQ   $0x03, SI
+
+group:
+	XORQ DI, DI
+	MOVQ DX, R8
+	ANDQ $-32, R8
+	CMPQ DI, R8
+	JAE  pass1done32
+
+pass1by32:
+	VPMOVZXWD (AX)(DI*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (CX)(DI*4)
+	VPMOVZXWD 16(AX)(DI*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 32(CX)(DI*4)
+	VPMOVZXWD 32(AX)(DI*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 64(CX)(DI*4)
+	VPMOVZXWD 48(AX)(DI*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 96(CX)(DI*4)
+	ADDQ      $0x20, DI
+	CMPQ      DI, R8
+	JB        pass1by32
+
+pass1done32:
+	MOVQ DX, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JAE  pass1done8
+
+pass1by8:
+	VPMOVZXWD (AX)(DI*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (CX)(DI*4)
+	ADDQ      $0x08, DI
+	CMPQ      DI, R8
+	JB        pass1by8
+
+pass1done8:
+	TESTQ     $0x00000007, DX
+	JZ        tailDone2
+	VPMOVZXWD -16(AX)(DX*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, -32(CX)(DX*4)
+
+tailDone2:
+	ADDQ SI, AX
+	LEAQ (CX)(DX*4), CX
+	DECQ BX
+	JNZ  group
+	VZEROUPPER
+	RET
+
+DATA runOrder<>+0(SB)/4, $0x00000000
+DATA runOrder<>+4(SB)/4, $0x00000004
+DATA runOrder<>+8(SB)/4, $0x00000001
+DATA runOrder<>+12(SB)/4, $0x00000005
+DATA runOrder<>+16(SB)/4, $0x00000002
+DATA runOrder<>+20(SB)/4, $0x00000006
+DATA runOrder<>+24(SB)/4, $0x00000003
+DATA runOrder<>+28(SB)/4, $0x00000007
+GLOBL runOrder<>(SB), RODATA|NOPTR, $32
+
+// func packInt8AVX2(packed *byte, x *float32, n int, groups int)
+// Requires: AVX, AVX2
+TEXT ·packInt8AVX2(SB), $0-32
+	MOVQ         packed+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         n+16(FP), DX
+	VBROADCASTSS bits04000000<>+0(SB), Y0
+	VBROADCASTSS bits7fffffff<>+0(SB), Y1
+	VBROADCASTSS bits7f800000<>+0(SB), Y2
+	VBROADCASTSS bits3c010204<>+0(SB), Y3
+	VBROADCASTSS bits3f800000<>+0(SB), Y4
+	VBROADCASTSS bits0000ffff<>+0(SB), Y5
+	VMOVUPS      runOrder<>+0(SB), Y6
+	MOVQ         groups+24(FP), BX
+	IMUL3Q       $0x08, DX, SI
+	ADDQ         $0x17, SI
+	SHRQ         $0x03, SI
+
+group:
+	VMOVAPS Y0, Y7
+	XORQ    DI, DI
+	MOVQ    DX, R8
+	ANDQ    $-32, R8
+	CMPQ    DI, R8
+	JAE     pass1done32
+
+pass1by32:
+	VANDPS  (CX)(DI*4), Y1, Y8
+	VANDPS  32(CX)(DI*4), Y1, Y9
+	VANDPS  64(CX)(DI*4), Y1, Y10
+	VANDPS  96(CX)(DI*4), Y1, Y11
+	VPMAXUD Y9, Y8, Y8
+	VPMAXUD Y11, Y10, Y9
+	VPMAXUD Y9, Y8, Y8
+	VPMAXUD Y8, Y7, Y7
+	ADDQ    $0x20, DI
+	CMPQ    DI, R8
+	JB      pass1by32
+
+pass1done32:
+	MOVQ DX, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JAE  pass1done8
+
+pass1by8:
+	VANDPS  (CX)(DI*4), Y1, Y8
+	VPMAXUD Y8, Y7, Y7
+	ADDQ    $0x08, DI
+	CMPQ    DI, R8
+	JB      pass1by8
+
+pass1done8:
+	TESTQ   $0x00000007, DX
+	JZ      tailDone2
+	VANDPS  -32(CX)(DX*4), Y1, Y8
+	VPMAXUD Y8, Y7, Y7
+
+tailDone2:
+	VPERM2F128 $0x01, Y7, Y7, Y8
+	VPMAXUD    Y8, Y7, Y7
+	VPSHUFD    $0x4e, Y7, Y8
+	VPMAXUD    Y8, Y7, Y7
+	VPSHUFD    $0xb1, Y7, Y8
+	VPMAXUD    Y8, Y7, Y7
+	VPMINUD    Y2, Y7, Y7
+	VMULPS     Y3, Y7, Y7
+	VPADDD     Y5, Y7, Y7
+	VPEXTRW    $0x01, X7, (AX)
+	VANDNPS    Y7, Y5, Y7
+	VDIVPS     Y7, Y4, Y7
+	XORQ       DI, DI
+	MOVQ       DX, R8
+	ANDQ       $-32, R8
+	CMPQ       DI, R8
+	JAE        pass3done32
+
+pass3by32:
+	VMULPS    (CX)(DI*4), Y7, Y8
+	VCVTPS2DQ Y8, Y8
+	VMULPS    32(CX)(DI*4), Y7, Y9
+	VCVTPS2DQ Y9, Y9
+	VPACKSSDW Y9, Y8, Y8
+	VMULPS    64(CX)(DI*4), Y7, Y9
+	VCVTPS2DQ Y9, Y9
+	VMULPS    96(CX)(DI*4), Y7, Y10
+	VCVTPS2DQ Y10, Y10
+	VPACKSSDW Y10, Y9, Y9
+	VPACKSSWB Y9, Y8, Y8
+	VPERMD    Y8, Y6, Y8
+	VMOVDQU   Y8, 2(AX)(DI*1)
+	ADDQ      $0x20, DI
+	CMPQ      DI, R8
+	JB        pass3by32
+
+pass3done32:
+	MOVQ DX, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JAE  pass3done8
+
+pass3by8:
+	VMULPS       (CX)(DI*4), Y7, Y8
+	VCVTPS2DQ    Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VPACKSSDW    X9, X8, X9
+	VPACKSSWB    X9, X9, X9
+	VMOVQ        X9, 2(AX)(DI*1)
+	ADDQ         $0x08, DI
+	CMPQ         DI, R8
+	JB           pass3by8
+
+pass3done8:
+	TESTQ        $0x00000007, DX
+	JZ           tailDone4
+	VMULPS       -32(CX)(DX*4), Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X8
+	VPACKSSWB    X8, X8, X8
+	VMOVQ        X8, -6(AX)(DX*1)
+
+tailDone4:
+	ADDQ SI, AX
+	LEAQ (CX)(DX*4), CX
+	DECQ BX
+	JNZ  group
+	VZEROUPPER
+	RET
+
+DATA bits04000000<>+0(SB)/4, $0x04000000
+GLOBL bits04000000<>(SB), RODATA|NOPTR, $4
+
+DATA bits3c010204<>+0(SB)/4, $0x3c010204
+GLOBL bits3c010204<>(SB), RODATA|NOPTR, $4
+
+DATA bits0000ffff<>+0(SB)/4, $0x0000ffff
+GLOBL bits0000ffff<>(SB), RODATA|NOPTR, $4
+
+// func unpackInt8AVX2(packed *byte, x *float32, n int, groups int)
+// Requires: AVX, AVX2
+TEXT ·unpackInt8AVX2(SB), $0-32
+	MOVQ   packed+0(FP), AX
+	MOVQ   x+8(FP), CX
+	MOVQ   n+16(FP), DX
+	MOVQ   groups+24(FP), BX
+	IMUL3Q $0x08, DX, SI
+	ADDQ   $0x17, SI
+	SHRQ   $0x03, SI
+
+group:
+	VPBROADCASTW (AX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	XORQ         DI, DI
+	MOVQ         DX, R8
+	ANDQ         $-32, R8
+	CMPQ         DI, R8
+	JAE          pass1done32
+
+pass1by32:
+	VPMOVSXBD 2(AX)(DI*1), Y1
+	VCVTDQ2PS Y1, Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, (CX)(DI*4)
+	VPMOVSXBD 10(AX)(DI*1), Y1
+	VCVTDQ2PS Y1, Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, 32(CX)(DI*4)
+	VPMOVSXBD 18(AX)(DI*1), Y1
+	VCVTDQ2PS Y1, Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, 64(CX)(DI*4)
+	VPMOVSXBD 26(AX)(DI*1), Y1
+	VCVTDQ2PS Y1, Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, 96(CX)(DI*4)
+	ADDQ      $0x20, DI
+	CMPQ      DI, R8
+	JB        pass1by32
+
+pass1done32:
+	MOVQ DX, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JAE  pass1done8
+
+pass1by8:
+	VPMOVSXBD 2(AX)(DI*1), Y1
+	VCVTDQ2PS Y1, Y1
+	VMULPS    Y0, Y1, Y1
+	VMOVUPS   Y1, (CX)(DI*4)
+	ADDQ      $0x08, DI
+	CMPQ      DI, R8
+	JB        pass1by8
+
+pass1done8:
+	TESTQ     $0x00000007, DX
+	JZ        tailDone2
+	VPMOVSXBD -6(AX)(DX*1), Y1
+	VCVTDQ2PS Y1, Y1
+	VMULPS    Y0, Y1, Y0
+	VMOVUPS   Y0, -32(CX)(DX*4)
+
+tailDone2:
+	ADDQ SI, AX
+	LEAQ (CX)(DX*4), CX
+	DECQ BX
+	JNZ  group
+	VZEROUPPER
+	RET
+
+DATA laneNumbers<>+0(SB)/4, $0x00000000
+DATA laneNumbers<>+4(SB)/4, $0x00000001
+DATA laneNumbers<>+8(SB)/4, $0x00000002
+DATA laneNumbers<>+12(SB)/4, $0x00000003
+DATA laneNumbers<>+16(SB)/4, $0x00000004
+DATA laneNumbers<>+20(SB)/4, $0x00000005
+DATA laneNumbers<>+24(SB)/4, $0x00000006
+DATA laneNumbers<>+28(SB)/4, $0x00000007
+GLOBL laneNumbers<>(SB), RODATA|NOPTR, $32
+
+// func packSignsAVX2(packed *byte, x *float32, n int, groups int)
+// Requires: AVX, AVX2
+TEXT ·packSignsAVX2(SB), $0-32
+	MOVQ         packed+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         n+16(FP), DX
+	VBROADCASTSS bits7fffffff<>+0(SB), Y0
+	VBROADCASTSS bits7f7f0000<>+0(SB), Y1
+	VBROADCASTSS bits00007fff<>+0(SB), Y2
+	VBROADCASTSS bits7f7fffff<>+0(SB), Y3
+	VBROADCASTSS bits7f800000<>+0(SB), Y4
+	VCVTSI2SSQ   DX, X2, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         DX, BX
+	ANDQ         $-8, BX
+	VMOVQ        DX, X6
+	VPBROADCASTD X6, Y6
+	VBROADCASTSS bits00000007<>+0(SB), Y7
+	VANDPS       Y7, Y6, Y6
+	VMOVUPS      laneNumbers<>+0(SB), Y7
+	VPCMPGTD     Y7, Y6, Y6
+	MOVQ         groups+24(FP), SI
+	IMUL3Q       $0x01, DX, DI
+	ADDQ         $0x17, DI
+	SHRQ         $0x03, DI
+
+group:
+	VXORPS Y2, Y2, Y7
+	VXORPS Y2, Y2, Y8
+	XORQ   R8, R8
+	MOVQ   DX, R9
+	ANDQ   $-32, R9
+	CMPQ   R8, R9
+	JAE    pass1done32
+
+pass1by32:
+	MOVQ      R8, R10
+	SHRQ      $0x03, R10
+	VMOVUPS   (CX)(R8*4), Y9
+	VMOVMSKPS Y9, R11
+	MOVB      R11, 2(AX)(R10*1)
+	VANDPS    Y0, Y9, Y9
+	VADDPS    Y9, Y7, Y7
+	VPMAXUD   Y9, Y8, Y8
+	VMOVUPS   32(CX)(R8*4), Y9
+	VMOVMSKPS Y9, R11
+	MOVB      R11, 3(AX)(R10*1)
+	VANDPS    Y0, Y9, Y9
+	VADDPS    Y9, Y7, Y7
+	VPMAXUD   Y9, Y8, Y8
+	VMOVUPS   64(CX)(R8*4), Y9
+	VMOVMSKPS Y9, R11
+	MOVB      R11, 4(AX)(R10*1)
+	VANDPS    Y0, Y9, Y9
+	VADDPS    Y9, Y7, Y7
+	VPMAXUD   Y9, Y8, Y8
+	VMOVUPS   96(CX)(R8*4), Y9
+	VMOVMSKPS Y9, R11
+	MOVB      R11, 5(AX)(R10*1)
+	VANDPS    Y0, Y9, Y9
+	VADDPS    Y9, Y7, Y7
+	VPMAXUD   Y9, Y8, Y8
+	ADDQ      $0x20, R8
+	CMPQ      R8, R9
+	JB        pass1by32
+
+pass1done32:
+	MOVQ DX, R9
+	ANDQ $-8, R9
+	CMPQ R8, R9
+	JAE  pass1done8
+
+pass1by8:
+	MOVQ      R8, R10
+	SHRQ      $0x03, R10
+	VMOVUPS   (CX)(R8*4), Y9
+	VMOVMSKPS Y9, R11
+	MOVB      R11, 2(AX)(R10*1)
+	VANDPS    Y0, Y9, Y9
+	VADDPS    Y9, Y7, Y7
+	VPMAXUD   Y9, Y8, Y8
+	ADDQ      $0x08, R8
+	CMPQ      R8, R9
+	JB        pass1by8
+
+pass1done8:
+	TESTQ      $0x00000007, DX
+	JZ         tailDone2
+	VMASKMOVPS (CX)(BX*4), Y6, Y9
+	MOVQ       BX, R8
+	SHRQ       $0x03, R8
+	VMOVMSKPS  Y9, R9
+	MOVB       R9, 2(AX)(R8*1)
+	VANDPS     Y0, Y9, Y9
+	VADDPS     Y9, Y7, Y7
+	VPMAXUD    Y9, Y8, Y8
+
+tailDone2:
+	VPERM2F128 $0x01, Y7, Y7, Y9
+	VADDPS     Y9, Y7, Y7
+	VPSHUFD    $0x4e, Y7, Y9
+	VADDPS     Y9, Y7, Y7
+	VPSHUFD    $0xb1, Y7, Y9
+	VADDPS     Y9, Y7, Y7
+	VMINPS     Y7, Y1, Y7
+	VDIVPS     Y5, Y7, Y7
+	VPADDD     Y2, Y7, Y7
+	VPERM2F128 $0x01, Y8, Y8, Y9
+	VPMAXUD    Y9, Y8, Y8
+	VPSHUFD    $0x4e, Y8, Y9
+	VPMAXUD    Y9, Y8, Y8
+	VPSHUFD    $0xb1, Y8, Y9
+	VPMAXUD    Y9, Y8, Y8
+	VPCMPGTD   Y3, Y8, Y8
+	VBLENDVPS  Y8, Y4, Y7, Y7
+	VPEXTRW    $0x01, X7, (AX)
+	ADDQ       DI, AX
+	LEAQ       (CX)(DX*4), CX
+	DECQ       SI
+	JNZ        group
+	VZEROUPPER
+	RET
+
+DATA bits00000007<>+0(SB)/4, $0x00000007
+GLOBL bits00000007<>(SB), RODATA|NOPTR, $4
+
+DATA toSign<>+0(SB)/4, $0x0000001f
+DATA toSign<>+4(SB)/4, $0x0000001e
+DATA toSign<>+8(SB)/4, $0x0000001d
+DATA toSign<>+12(SB)/4, $0x0000001c
+DATA toSign<>+16(SB)/4, $0x0000001b
+DATA toSign<>+20(SB)/4, $0x0000001a
+DATA toSign<>+24(SB)/4, $0x00000019
+DATA toSign<>+28(SB)/4, $0x00000018
+GLOBL toSign<>(SB), RODATA|NOPTR, $32
+
+// func unpackSignsAVX2(packed *byte, x *float32, n int, groups int)
+// Requires: AVX, AVX2
+TEXT ·unpackSignsAVX2(SB), $0-32
+	MOVQ         packed+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         n+16(FP), DX
+	VBROADCASTSS bits80000000<>+0(SB), Y0
+	VMOVUPS      toSign<>+0(SB), Y1
+	VBROADCASTSS bits00000008<>+0(SB), Y2
+	VMOVQ        DX, X3
+	VPBROADCASTD X3, Y3
+	VBROADCASTSS bits00000007<>+0(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VPSUBD       Y3, Y2, Y2
+	VPADDD       Y2, Y1, Y2
+	MOVQ         groups+24(FP), BX
+	IMUL3Q       $0x01, DX, SI
+	ADDQ         $0x17, SI
+	SHRQ         $0x03, SI
+
+group:
+	VPBROADCASTW (AX), Y3
+	VPSLLD       $0x10, Y3, Y3
+	TESTQ        $0x00000007, DX
+	JZ           tailDone1
+	MOVQ         DX, DI
+	SHRQ         $0x03, DI
+	VPBROADCASTB 2(AX)(DI*1), Y4
+	VPSLLVD      Y2, Y4, Y4
+	VANDPS       Y0, Y4, Y4
+	VXORPS       Y4, Y3, Y4
+	VMOVUPS      Y4, -32(CX)(DX*4)
+
+tailDone1:
+	XORQ DI, DI
+	MOVQ DX, R8
+	ANDQ $-32, R8
+	CMPQ DI, R8
+	JAE  pass2done32
+
+pass2by32:
+	MOVQ         DI, R9
+	SHRQ         $0x03, R9
+	VPBROADCASTB 2(AX)(R9*1), Y4
+	VPSLLVD      Y1, Y4, Y4
+	VANDPS       Y0, Y4, Y4
+	VXORPS       Y4, Y3, Y4
+	VMOVUPS      Y4, (CX)(DI*4)
+	VPBROADCASTB 3(AX)(R9*1), Y4
+	VPSLLVD      Y1, Y4, Y4
+	VANDPS       Y0, Y4, Y4
+	VXORPS       Y4, Y3, Y4
+	VMOVUPS      Y4, 32(CX)(DI*4)
+	VPBROADCASTB 4(AX)(R9*1), Y4
+	VPSLLVD      Y1, Y4, Y4
+	VANDPS       Y0, Y4, Y4
+	VXORPS       Y4, Y3, Y4
+	VMOVUPS      Y4, 64(CX)(DI*4)
+	VPBROADCASTB 5(AX)(R9*1), Y4
+	VPSLLVD      Y1, Y4, Y4
+	VANDPS       Y0, Y4, Y4
+	VXORPS       Y4, Y3, Y4
+	VMOVUPS      Y4, 96(CX)(DI*4)
+	ADDQ         $0x20, DI
+	CMPQ         DI, R8
+	JB           pass2by32
+
+pass2done32:
+	MOVQ DX, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JAE  pass2done8
+
+pass2by8:
+	MOVQ         DI, R9
+	SHRQ         $0x03, R9
+	VPBROADCASTB 2(AX)(R9*1), Y4
+	VPSLLVD      Y1, Y4, Y4
+	VANDPS       Y0, Y4, Y4
+	VXORPS       Y4, Y3, Y4
+	VMOVUPS      Y4, (CX)(DI*4)
+	ADDQ         $0x08, DI
+	CMPQ         DI, R8
+	JB           pass2by8
+
+pass2done8:
+	ADDQ SI, AX
+	LEAQ (CX)(DX*4), CX
+	DECQ BX
+	JNZ  group
+	VZEROUPPER
+	RET
+
+DATA bits00000008<>+0(SB)/4, $0x00000008
+GLOBL bits00000008<>(SB), RODATA|NOPTR, $4
+
+// func reachingAVX2(dst *int32, x *float32, n int, below int32, setBits *[256][8]byte) int
+// Requires: AVX, AVX2, POPCNT
+TEXT ·reachingAVX2(SB), $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         setBits+32(FP), DX
+	VBROADCASTSS below+24(FP), Y0
+	VBROADCASTSS bits7fffffff<>+0(SB), Y1
+	VBROADCASTSS bits00000008<>+0(SB), Y2
+	VXORPS       Y2, Y2, Y3
+	XORQ         BX, BX
+	MOVQ         n+16(FP), DI
+	XORQ         SI, SI
+	ANDQ         $-8, DI
+	CMPQ         SI, DI
+	JAE          done8
+
+by8:
+	VANDPS    (CX)(SI*4), Y1, Y4
+	VPCMPGTD  Y0, Y4, Y4
+	VMOVMSKPS Y4, R8
+	VPMOVZXBD (DX)(R8*8), Y4
+	VPADDD    Y3, Y4, Y4
+	VMOVDQU   Y4, (AX)(BX*4)
+	VPADDD    Y2, Y3, Y3
+	POPCNTQ   R8, R8
+	ADDQ      R8, BX
+	ADDQ      $0x08, SI
+	CMPQ      SI, DI
+	JB        by8
+
+done8:
+	VZEROUPPER
+	MOVQ BX, ret+40(FP)
+	RET

@@ -7,9 +7,9 @@ import (
 	"unsafe"
 )
 
-const useAVX2 = false
+const useAVX2, usePacking = false, false
 
-// Never called: these let the branches behind useAVX2 compile.
+// Never called: these let the branches behind those constants compile.
 var (
 	streamAVX2       func(dst, x *float32, lines int)
 	addAVX2          func(dst, x *float32, n int)
@@ -23,6 +23,15 @@ var (
 	adagradAVX2      func(w, squares, grad *float32, n int, rate, epsilon float32)
 	adamAVX2         func(w, mean, square, grad *float32, n int, a *AdamArgs)
 	ftrlAVX2         func(w, squares, held, grad *float32, n int, a *FTRLArgs)
+	packFP16AVX2     func(packed *byte, x *float32, n, groups int)
+	unpackFP16AVX2   func(packed *byte, x *float32, n, groups int)
+	packBF16AVX2     func(packed *byte, x *float32, n, groups int)
+	unpackBF16AVX2   func(packed *byte, x *float32, n, groups int)
+	packInt8AVX2     func(packed *byte, x *float32, n, groups int)
+	unpackInt8AVX2   func(packed *byte, x *float32, n, groups int)
+	packSignsAVX2    func(packed *byte, x *float32, n, groups int)
+	unpackSignsAVX2  func(packed *byte, x *float32, n, groups int)
+	reachingAVX2     func(dst *int32, x *float32, n int, below int32, setBits *[256][lanes]byte) int
 )
 
 // Prefetch starts loading the cache lines at addrs, which must be readable.

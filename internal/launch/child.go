@@ -2,7 +2,6 @@ package launch
 
 import (
 	"encoding/json"
-	"io"
 	"os"
 	"os/signal"
 	"sync"
@@ -12,10 +11,13 @@ import (
 // taskVariable holds a child's Task in its environment.
 const taskVariable = "BRAID_LAUNCHED"
 
+// The orders that a launcher gives, each at most once.
+const orderInterrupt, orderSave = 'i', 's'
+
 // Task is a trainer's place in the launched job. A shard's is empty.
 type Task struct {
 	Part, Parts int
-	Seed        string // the address of a shard
+	Seeds       []string // the addresses of all shards
 }
 
 // Progress is how far a trainer is.
@@ -27,6 +29,7 @@ type Progress struct {
 // event is a line that a child sends. It has one field set.
 type event struct {
 	Ready    string          `json:",omitempty"`
+	Training bool            `json:",omitempty"`
 	Log      string          `json:",omitempty"`
 	Progress *Progress       `json:",omitempty"`
 	Result   json.RawMessage `json:",omitempty"`
@@ -36,29 +39,41 @@ type event struct {
 // Child is this process, as started by a launcher. It is safe from many goroutines.
 type Child struct {
 	Task
-	mu sync.Mutex // over standard output
+	saves chan struct{}
+	mu    sync.Mutex // over standard output
 }
 
 // Self returns nil unless a launcher started this process. Otherwise it calls interrupt when the
 // launcher asks, and ends the process when the launcher is gone.
 func Self(interrupt func()) *Child {
-	c := new(Child)
+	c := &Child{saves: make(chan struct{})}
 	if json.Unmarshal([]byte(os.Getenv(taskVariable)), &c.Task) != nil {
 		return nil
 	}
 	signal.Ignore(syscall.SIGINT, syscall.SIGTERM)
 	go func() {
-		if _, err := os.Stdin.Read(make([]byte, 1)); err == nil {
-			interrupt()
-			_, _ = io.Copy(io.Discard, os.Stdin)
+		for order := make([]byte, 1); ; {
+			if _, err := os.Stdin.Read(order); err != nil {
+				os.Exit(1)
+			}
+			if order[0] == orderSave {
+				close(c.saves)
+			} else {
+				interrupt()
+			}
 		}
-		os.Exit(1)
 	}()
 	return c
 }
 
 // Ready says that a shard listens on addr, or that a trainer there has joined the job.
 func (c *Child) Ready(addr string) { c.send(event{Ready: addr}) }
+
+// Training says that no other trainer needs this one any longer in order to begin.
+func (c *Child) Training() { c.send(event{Training: true}) }
+
+// Saves is closed once this trainer is the one to save the model. The others wait for it, in case that one dies.
+func (c *Child) Saves() <-chan struct{} { return c.saves }
 
 // Write passes one log line to the launcher.
 func (c *Child) Write(line []byte) (int, error) {
@@ -69,7 +84,7 @@ func (c *Child) Write(line []byte) (int, error) {
 // Progress reports how far this trainer is.
 func (c *Child) Progress(p Progress) { c.send(event{Progress: &p}) }
 
-// Result reports the JSON that Run returns, if this is part 0.
+// Result reports the JSON that Run returns.
 func (c *Child) Result(result json.RawMessage) { c.send(event{Result: result}) }
 
 // Fail reports why this process is about to exit.

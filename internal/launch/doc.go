@@ -3,5 +3,6 @@
 // Run is the launcher, and Self is a child's side of it. A child reports through JSON lines on its
 // standard output. It ignores SIGINT and SIGTERM, so that a Ctrl-C to the whole process group
 // cannot end a shard before the trainers have flushed, and obeys its standard input instead:
-// a byte there is an interrupt, and the end of it means that the launcher is gone.
+// a byte there is an order, to stop training or to be the one that saves,
+// and the end of it means that the launcher is gone.
 package launch

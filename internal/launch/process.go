@@ -17,7 +17,9 @@ type process struct {
 	cmd   *exec.Cmd
 	input io.Writer
 	crash head // its standard error, where only the Go runtime writes
-	ready bool
+
+	addr     string // of its Ready; empty until then
+	training bool
 }
 
 // message is an event from a process, or its end.
@@ -28,7 +30,7 @@ type message struct {
 }
 
 // start runs this binary, and sends its events and then its end to messages.
-func start(name string, part int, args []string, task Task, messages chan<- message) (*process, error) {
+func start(name string, part int, args []string, task Task, secret string, messages chan<- message) (*process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", name, err)
@@ -36,6 +38,9 @@ func start(name string, part int, args []string, task Task, messages chan<- mess
 	p := &process{name: name, part: part, cmd: exec.Command(self, args...)}
 	encoded, _ := json.Marshal(task) // cannot fail
 	p.cmd.Env = append(os.Environ(), "BRAID_SEEDS=", taskVariable+"="+string(encoded))
+	if secret != "" { // other users can read a process's arguments
+		p.cmd.Env = append(p.cmd.Env, "BRAID_SECRET="+secret)
+	}
 	p.cmd.Stderr = &p.crash
 	var output io.Reader
 	if p.input, err = p.cmd.StdinPipe(); err == nil {
@@ -62,8 +67,8 @@ func start(name string, part int, args []string, task Task, messages chan<- mess
 	return p, nil
 }
 
-// interrupt fails only if the process has ended, which its message tells.
-func (p *process) interrupt() { _, _ = p.input.Write([]byte{'\n'}) }
+// order fails only if the process has ended, which its message tells.
+func (p *process) order(order byte) { _, _ = p.input.Write([]byte{order}) }
 
 // death describes an end that the process did not explain.
 func (p *process) death() error {

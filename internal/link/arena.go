@@ -35,6 +35,13 @@ func newArena(memory []byte) *arena {
 
 // newBuffer is NewBuffer, in a slot if there is an arena, one is free, and n suits it.
 func (a *arena) newBuffer(n int) *Buffer {
+	if b := a.newSlot(n); b != nil {
+		return b
+	}
+	return NewBuffer(n)
+}
+
+func (a *arena) newSlot(n int) *Buffer {
 	if a != nil && n >= smallBytes && n <= slotSize {
 		for slot := range a.holders {
 			if a.holders[slot].Load() == 0 && a.holders[slot].CompareAndSwap(0, 1) {
@@ -42,7 +49,7 @@ func (a *arena) newBuffer(n int) *Buffer {
 			}
 		}
 	}
-	return NewBuffer(n)
+	return nil
 }
 
 // open returns a slot on which this end has a hold, which the last Release gives up.

@@ -58,7 +58,8 @@ func (b *Buffer) Release() {
 	b.pool.Put(b)
 }
 
-func (b *Buffer) retain() {
+// Retain takes another hold.
+func (b *Buffer) Retain() {
 	if b != nil {
 		b.refs.Add(1)
 	}

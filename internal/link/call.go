@@ -35,8 +35,15 @@ type Call struct {
 	From string
 	// Resent counts the connections that dropped with the call unanswered.
 	Resent int
+	// Via is the connection that brought this call, an entry's answer, or whatever caused them.
+	// If its reader has more to read, a small frame waits for that, to share a write.
+	Via *Conn
 	// Done runs on any goroutine, and must not block.
 	Done func(*Call)
+	// Detour, if set, sees a failure before Done, and reports whether it has taken the call over.
+	// Attempt is its own.
+	Detour  func(*Call) bool
+	Attempt uint64
 
 	id      uint64
 	arena   *arena // of an inbound call's connection
@@ -52,7 +59,20 @@ func (c *Call) NewAnswer(n int) *Buffer { return c.arena.newBuffer(n) }
 // Finish hands the call back to its caller, as failed if err is not nil.
 func (c *Call) Finish(err error) {
 	c.Reply.Failure = protocol.Failure(err)
-	c.Done(c)
+	c.complete()
+}
+
+func (c *Call) complete() {
+	if c.Reply.Failure == nil || c.Detour == nil || !c.Detour(c) {
+		c.Done(c)
+	}
+}
+
+// Again forgets a finished call's answer, so that it can be sent once more.
+func (c *Call) Again() {
+	c.Reply.Reset()
+	c.Answer.Release()
+	c.Answer, c.corked = nil, false
 }
 
 // Err returns why a finished call failed, or nil.

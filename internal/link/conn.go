@@ -44,6 +44,7 @@ type Conn struct {
 	reader    *reader
 	arena     *arena        // nil over TCP
 	roundTrip time.Duration // as connecting showed it
+	traffic   *Traffic      // nil on a shard
 	beat      time.Duration
 	serve     func(*Call) // nil on the calling side
 	ctx       context.Context
@@ -58,7 +59,8 @@ type Conn struct {
 	sent   map[uint64]*Call // calls written in full and not yet answered
 	credit int
 	signal frameKind // a beat or a goodbye that is due
-	corked bool      // whether the reader will flush before it next waits
+	corked bool      // whether the reader will flush before it next waits,
+	also   []*Conn   // and these too
 
 	// Whoever sets writing owns the burst, and may pass it to the writer through backlog.
 	writing bool
@@ -99,6 +101,19 @@ func (c *Conn) NewBuffer(n int) *Buffer {
 		return NewBuffer(n)
 	}
 	return c.arena.newBuffer(n)
+}
+
+// Forward returns a hold on a payload that has come by another connection. If this one, which may be nil,
+// has a free slot, that is a copy there, which saves the two copies through the ring.
+func (c *Conn) Forward(b *Buffer) *Buffer {
+	if c != nil {
+		if slot := c.arena.newSlot(len(b.Bytes())); slot != nil {
+			copy(slot.B, b.B)
+			return slot
+		}
+	}
+	b.Retain()
+	return b
 }
 
 // Window returns how many bytes of calls keep the connection, which may be nil, busy:

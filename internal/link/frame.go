@@ -12,7 +12,7 @@ const (
 	// maxChunk lets a partition, or a call's rows with their ids, travel as one frame.
 	maxChunk   = 512 << 10
 	maxHeader  = 64 << 20
-	maxPayload = protocol.MaxBlob
+	maxPayload = protocol.MaxBlob + 1<<20 // a blob, and what goes with it
 )
 
 type frameKind uint32
@@ -71,8 +71,15 @@ func parseFrame(b *[prefixSize]byte) (frame, error) {
 		chunk:    int(le.Uint32(b[24:])),
 	}
 	fits := f.payload <= maxPayload && f.chunk <= min(f.payload, maxChunk)
-	if f.kind == frameLent {
+	switch f.kind {
+	case frameStart: // a call that stays partial has paid for its place with a whole chunk
+		fits = fits && f.chunk == min(f.payload, maxChunk)
+	case frameLent:
 		fits = f.payload <= slotSize && f.chunk < arenaSlots
+	case frameMore:
+		fits = fits && f.header == 0
+	default:
+		fits = f.header == 0 && f.payload == 0 && f.chunk == 0
 	}
 	if f.kind < frameStart || f.kind > frameGoodbye || f.header > maxHeader || !fits {
 		return f, fmt.Errorf("malformed frame %+v", f)

@@ -3,31 +3,42 @@ package link
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"strings"
+	"syscall"
 	"time"
 
+	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/secure"
 	"github.com/braid-ml/braid/internal/wire"
 )
 
 const (
-	// Magic begins every greeting. Its first byte tells a link from gossip on a shared port.
+	// Magic begins every greeting. Its first byte tells a link from gossip on a shared port,
+	// and so goes before a link's TLS too.
 	Magic = "BRAID"
 
-	minVersion, maxVersion = 1, 1
+	minVersion, maxVersion = 2, 2
 	handshakeWait          = 10 * time.Second
+	maxGreeting            = 4 << 10
+	// maxBeat bounds how long a caller can stay silent and keep its connection.
+	maxBeat = 10 * time.Second
 )
 
 // These mark a greeting that shows that dialling again is useless.
 var (
-	// ErrReplaced means that another node has the shard's address.
+	// ErrReplaced means that another node, or one of another cluster, has the shard's address.
 	ErrReplaced = errors.New("its address has another owner")
-	// ErrRefused means that the shard is there, but of another version or cluster.
+	// ErrRefused means that the shard is there, but of another version, or with other keys.
 	ErrRefused = errors.New("handshake refused")
 )
+
+var errEncrypted = errors.New("the other end speaks TLS")
 
 // Dialer opens connections for one node.
 type Dialer struct {
@@ -36,6 +47,9 @@ type Dialer struct {
 	Beat time.Duration
 	// TCPOnly keeps off shared memory.
 	TCPOnly bool
+	// Traffic, if not nil, counts the frames of all its connections.
+	Traffic *Traffic
+	Keys    *secure.Keys
 }
 
 // Dial connects to a shard: through shared memory if it runs on this host as
@@ -43,19 +57,47 @@ type Dialer struct {
 func (d Dialer) Dial(ctx context.Context, shard *wire.Shard) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeWait)
 	defer cancel()
-	var s stream
-	var roundTrip time.Duration
 	if !d.TCPOnly {
-		s = dialShared(shard.Name)
+		if s := dialShared(ctx, shard.Name, d.Keys); s != nil {
+			// A shard that hangs up here, as one with keys does on a caller without, says why over TCP.
+			if c, err := d.greet(ctx, s, shard); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+				return c, err
+			}
+		}
 	}
-	if s == nil {
-		began := time.Now()
-		c, err := new(net.Dialer).DialContext(ctx, "tcp", shard.Addr)
+	began := time.Now()
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", shard.Addr)
+	if err != nil {
+		return nil, err
+	}
+	s, roundTrip := newTCPStream(socket, nil), time.Since(began)
+	if d.Keys != nil {
+		err := guarded(ctx, socket, func() (err error) {
+			if _, err = io.WriteString(socket, Magic[:1]); err == nil {
+				s, err = encrypt(s, socket, func(c net.Conn) (*tls.Conn, error) { return d.Keys.Client(c, tcpPurpose) })
+			}
+			return refused(err)
+		})
 		if err != nil {
 			return nil, err
 		}
-		s, roundTrip = newTCPStream(c, nil), time.Since(began)
 	}
+	c, err := d.greet(ctx, s, shard)
+	if err == nil {
+		c.roundTrip = roundTrip
+	}
+	return c, err
+}
+
+// refused marks a failure to prove the keys.
+func refused(err error) error {
+	if errors.Is(err, secure.ErrDenied) {
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	return err
+}
+
+func (d Dialer) greet(ctx context.Context, s stream, shard *wire.Shard) (*Conn, error) {
 	mine := &wire.Greeting{
 		MinVersion: minVersion, MaxVersion: maxVersion,
 		Node: d.Node, Cluster: shard.Cluster, Target: shard.Name, Beat: int64(d.Beat),
@@ -74,7 +116,7 @@ func (d Dialer) Dial(ctx context.Context, shard *wire.Shard) (*Conn, error) {
 		return nil, err
 	}
 	c := newConn(s, theirs.Node, d.Beat, max(1, int(theirs.Credit)), nil)
-	c.roundTrip = roundTrip
+	c.traffic = d.Traffic
 	return c, nil
 }
 
@@ -85,19 +127,40 @@ type Acceptor struct {
 	Cluster func() string
 	// Serve takes each call on its connection's reader, and must see it finished.
 	Serve func(*Call)
+	Keys  *secure.Keys
 }
 
 // TCP takes over a connection, of which the bytes in read have been read.
 func (a Acceptor) TCP(ctx context.Context, c net.Conn, read []byte) (*Conn, error) {
-	return a.greet(ctx, newTCPStream(c, read))
-}
-
-func (a Acceptor) greet(ctx context.Context, s stream) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeWait)
 	defer cancel()
+	s := newTCPStream(c, read)
+	if a.Keys != nil {
+		err := guarded(ctx, c, func() (err error) {
+			if _, err = io.ReadFull(s, make([]byte, 1)); err == nil {
+				s, err = encrypt(s, c, func(c net.Conn) (*tls.Conn, error) { return a.Keys.Server(c, tcpPurpose) })
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return a.greet(ctx, s, c)
+}
+
+// greet answers the greeting on s, which came of accepting c.
+func (a Acceptor) greet(ctx context.Context, s stream, c net.Conn) (*Conn, error) {
 	theirs := new(wire.Greeting)
 	err := guarded(ctx, s, func() error {
-		if err := readGreeting(s, theirs); err != nil {
+		err := readGreeting(s, theirs)
+		if errors.Is(err, errEncrypted) && a.Keys == nil {
+			return a.Keys.Refuse(c)
+		}
+		if err == nil {
+			err = Admit(c)
+		}
+		if err != nil {
 			return err
 		}
 		mine := &wire.Greeting{MinVersion: minVersion, MaxVersion: maxVersion, Node: a.Node, Cluster: a.Cluster(), Credit: credit}
@@ -116,17 +179,19 @@ func agree(caller, shard *wire.Greeting) error {
 	case caller.MinVersion > shard.MaxVersion || shard.MinVersion > caller.MaxVersion:
 		return fmt.Errorf("%w: %s speaks protocol versions %d to %d, and %s speaks %d to %d; upgrade the older",
 			ErrRefused, caller.Node, caller.MinVersion, caller.MaxVersion, shard.Node, shard.MinVersion, shard.MaxVersion)
+	case caller.Beat > int64(maxBeat):
+		return fmt.Errorf("%w: %s asks for %v between heartbeats, and the limit is %v", ErrRefused, caller.Node, time.Duration(caller.Beat), maxBeat)
 	case caller.Target != shard.Node:
 		return fmt.Errorf("%w, %s", ErrReplaced, shard.Node)
 	case shard.Cluster != "" && caller.Cluster != shard.Cluster:
 		return fmt.Errorf("%w: %s is in cluster %s, and %s in cluster %s",
-			ErrRefused, caller.Node, caller.Cluster, shard.Node, shard.Cluster)
+			ErrReplaced, caller.Node, caller.Cluster, shard.Node, shard.Cluster)
 	}
 	return nil
 }
 
 // guarded runs an exchange on s until ctx ends, and disposes of s if it fails.
-func guarded(ctx context.Context, s stream, exchange func() error) error {
+func guarded(ctx context.Context, s io.Closer, exchange func() error) error {
 	stop := context.AfterFunc(ctx, func() { s.Close() })
 	err := exchange()
 	if !stop() {
@@ -146,17 +211,41 @@ func writeGreeting(s stream, g *wire.Greeting) error {
 	return s.write(&net.Buffers{binary.LittleEndian.AppendUint16([]byte(Magic), uint16(len(body))), body}, true)
 }
 
-func readGreeting(s stream, g *wire.Greeting) error {
+func readGreeting(s io.Reader, g *wire.Greeting) error {
 	var head [len(Magic) + 2]byte
-	if _, err := io.ReadFull(s, head[:]); err != nil {
+	if _, err := io.ReadFull(s, head[:len(Magic)]); err != nil {
 		return err
 	}
-	if string(head[:len(Magic)]) != Magic {
+	// Only a node without keys gets as far as this, and is then refused.
+	switch denial := (*secure.Keys)(nil).Denial(head[:len(Magic)]); {
+	case denial != nil:
+		return refused(denial)
+	case head[0] == Magic[0] && head[1] == secure.Hello:
+		return errEncrypted
+	case string(head[:len(Magic)]) != Magic:
 		return fmt.Errorf("%w, which is not braid", ErrReplaced)
 	}
-	body := make([]byte, binary.LittleEndian.Uint16(head[len(Magic):]))
+	if _, err := io.ReadFull(s, head[len(Magic):]); err != nil {
+		return err
+	}
+	size := binary.LittleEndian.Uint16(head[len(Magic):])
+	if size > maxGreeting {
+		return fmt.Errorf("a greeting of %d bytes is over the limit of %d", size, maxGreeting)
+	}
+	body := make([]byte, size)
 	if _, err := io.ReadFull(s, body); err != nil {
 		return err
 	}
-	return g.UnmarshalVT(body)
+	if err := g.UnmarshalVT(body); err != nil {
+		return err
+	}
+	if !Printable(g.Node) || !Printable(g.Cluster) || !Printable(g.Target) {
+		return errors.New("a greeting has a malformed name")
+	}
+	return nil
+}
+
+// Printable reports whether a name that a peer gives a node or a cluster is fit for logs and errors.
+func Printable(name string) bool {
+	return len(name) <= protocol.MaxName && !strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' })
 }

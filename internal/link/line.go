@@ -2,7 +2,10 @@ package link
 
 import (
 	"context"
+	"errors"
 	"sync"
+
+	"github.com/braid-ml/braid/internal/protocol"
 )
 
 // Line is the calling side of a link to one start of one shard. It keeps calls
@@ -19,6 +22,7 @@ type Line struct {
 func (l *Line) Send(call *Call) {
 	l.mu.Lock()
 	err, conn, corked := l.err, l.conn, call.corked
+	via := call.relay(call.Body)
 	l.lastID++
 	call.id = l.lastID
 	switch {
@@ -31,7 +35,7 @@ func (l *Line) Send(call *Call) {
 	l.mu.Unlock()
 	if err != nil {
 		call.Finish(err)
-	} else if conn != nil && !corked {
+	} else if conn != nil && !corked && !via.willFlush(conn) {
 		conn.flush()
 	}
 }
@@ -64,9 +68,7 @@ func (l *Line) Run(ctx context.Context, c *Conn) error {
 	l.conn, l.parked = nil, c.outbox
 	for _, call := range c.sent {
 		call.Resent++
-		call.Reply.Reset() // an answer may have arrived in part
-		call.Answer.Release()
-		call.Answer = nil
+		call.Again() // an answer may have arrived in part
 		l.parked = append(l.parked, call)
 	}
 	c.outbox, c.sent = nil, nil
@@ -76,11 +78,14 @@ func (l *Line) Run(ctx context.Context, c *Conn) error {
 	return cause
 }
 
-// Fail finishes every call with err, now or when the current Run ends, and all later ones too.
+// Fail ends the connection, and finishes every call with err, later ones too.
 func (l *Line) Fail(err error) {
 	l.mu.Lock()
 	if l.err == nil {
 		l.err = err
+	}
+	if l.conn != nil && !errors.Is(err, protocol.ErrStopped) { // a node that stops says goodbye
+		l.conn.Drop(err)
 	}
 	l.mu.Unlock()
 	l.failParked()

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"net"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,15 +18,22 @@ import (
 
 	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/secure"
+	"github.com/braid-ml/braid/internal/secure/securetest"
 	"github.com/braid-ml/braid/internal/wire"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	os.Unsetenv("BRAID_SECRET")
+	goleak.VerifyTestMain(m)
+}
+
+var testKeys = sync.OnceValue(func() *secure.Keys { return securetest.Keys(secure.Config{Secret: securetest.Secret}) })
 
 // listen serves calls on both kinds of link until the test ends or stop is called.
-func listen(t *testing.T, serve func(*Call)) (shard *wire.Shard, stop func()) {
+func listen(t *testing.T, keys *secure.Keys, serve func(*Call)) (shard *wire.Shard, stop func()) {
 	ctx, stop := context.WithCancel(t.Context())
-	a := Acceptor{Node: "shard-" + rand.Text(), Cluster: func() string { return "c" }, Serve: serve}
+	a := Acceptor{Node: "shard-" + rand.Text(), Cluster: func() string { return "c" }, Serve: serve, Keys: keys}
 	var wg sync.WaitGroup
 	t.Cleanup(wg.Wait)
 	accept := func(l net.Listener, greet func(net.Conn) (*Conn, error)) {
@@ -66,14 +74,19 @@ func connect(t *testing.T, line *Line, d Dialer, shard *wire.Shard) (*Conn, <-ch
 	return conn, ended
 }
 
+// bothLinks runs a test over TCP and shared memory, with and without keys.
 func bothLinks(t *testing.T, test func(*testing.T, Dialer)) {
-	t.Run("tcp", func(t *testing.T) { test(t, Dialer{Node: "caller", Beat: time.Second, TCPOnly: true}) })
-	t.Run("shared", func(t *testing.T) {
-		if runtime.GOOS != "linux" {
-			t.Skip("the shared-memory link needs Linux")
-		}
-		test(t, Dialer{Node: "caller", Beat: time.Second})
-	})
+	for name, d := range map[string]Dialer{
+		"tcp": {TCPOnly: true}, "tls": {TCPOnly: true, Keys: testKeys()}, "shared": {}, "shared with keys": {Keys: testKeys()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if !d.TCPOnly && runtime.GOOS != "linux" {
+				t.Skip("the shared-memory link needs Linux")
+			}
+			d.Node, d.Beat = "caller", time.Second
+			test(t, d)
+		})
+	}
 }
 
 func echo(call *Call) {
@@ -87,7 +100,7 @@ func send(line *Line, done chan *Call, tag int, priority int32, body []byte) {
 
 func TestPayloadsOfAnySizeArriveWhole(t *testing.T) {
 	bothLinks(t, func(t *testing.T, d Dialer) {
-		shard, _ := listen(t, echo)
+		shard, _ := listen(t, d.Keys, echo)
 		line, done := new(Line), make(chan *Call, 100)
 		connect(t, line, d, shard)
 		sizes := []int{0, 1, 27, 4097, maxChunk - 1, maxChunk, maxChunk + 1, 3<<20 + 5, credit + 1, 3}
@@ -108,7 +121,7 @@ func TestCreditHoldsBackDataAndPriorityOvertakesIt(t *testing.T) {
 	bothLinks(t, func(t *testing.T, d Dialer) {
 		const size, queued, urgent, control = 256 << 10, 100, 1000, 2000
 		arrived := make(chan *Call, queued+2)
-		shard, _ := listen(t, func(call *Call) { arrived <- call })
+		shard, _ := listen(t, d.Keys, func(call *Call) { arrived <- call })
 		line, done := new(Line), make(chan *Call, queued+2)
 		connect(t, line, d, shard)
 		for i := range queued {
@@ -133,7 +146,7 @@ func TestCreditHoldsBackDataAndPriorityOvertakesIt(t *testing.T) {
 func TestUnansweredCallsAreSentAgainUntilTheLineFails(t *testing.T) {
 	bothLinks(t, func(t *testing.T, d Dialer) {
 		arrived := make(chan *Call, 4)
-		shard, stop := listen(t, func(call *Call) { arrived <- call })
+		shard, stop := listen(t, d.Keys, func(call *Call) { arrived <- call })
 		line, done := new(Line), make(chan *Call, 4)
 		send(line, done, 1, 0, []byte("same bytes"))
 		conn, ended := connect(t, line, d, shard)
@@ -175,7 +188,7 @@ func TestSilenceDropsAConnection(t *testing.T) {
 }
 
 func TestRefusalsNameBothSides(t *testing.T) {
-	shard, _ := listen(t, echo)
+	shard, _ := listen(t, nil, echo)
 	d := Dialer{Node: "caller", Beat: time.Second}
 	_, replaced := d.Dial(t.Context(), &wire.Shard{Name: "earlier", Addr: shard.Addr, Cluster: "c"})
 	_, foreign := d.Dial(t.Context(), &wire.Shard{Name: shard.Name, Addr: shard.Addr, Cluster: "other"})
@@ -185,7 +198,7 @@ func TestRefusalsNameBothSides(t *testing.T) {
 		text      string
 	}{
 		{replaced, ErrReplaced, shard.Name},
-		{foreign, ErrRefused, "caller is in cluster other, and " + shard.Name + " in cluster c"},
+		{foreign, ErrReplaced, "caller is in cluster other, and " + shard.Name + " in cluster c"},
 		{newer, ErrRefused, "caller speaks protocol versions 3 to 4, and old speaks 1 to 2"},
 	} {
 		if !errors.Is(c.err, c.kind) || !strings.Contains(c.err.Error(), c.text) {
@@ -217,7 +230,7 @@ func TestSlotsCrossWithoutACopyAndAreGivenBack(t *testing.T) {
 		t.Skip("the shared-memory link needs Linux")
 	}
 	const n = slotSize / 4
-	shard, _ := listen(t, func(call *Call) {
+	shard, _ := listen(t, nil, func(call *Call) {
 		call.Answer = call.NewAnswer(4 * n)
 		call.Answer.Store(0, kernel.View[float32](call.Body.B))
 		call.Finish(nil)

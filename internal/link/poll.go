@@ -22,6 +22,12 @@ func (s *spinner) rests() bool {
 	return s.resting >= 0
 }
 
+// skip has the next wait go straight to sleep.
+func (s *spinner) skip() { s.resting = max(s.resting, 1) }
+
+// resting is a stream whose reader spins, and can be told not to the next time.
+type resting interface{ rest() }
+
 // spinning counts the goroutines that are. They leave half the cores to those with work.
 var spinning atomic.Int32
 
@@ -60,6 +66,8 @@ type pollable interface {
 	peek(p []byte) bool
 	// poll tells the other end whether it can spare itself the trouble of ending an await.
 	poll(on bool)
+	// wake ends an await, now or next.
+	wake()
 }
 
 // Poll reads answers from the targets on the calling goroutine, for
@@ -112,5 +120,6 @@ func (r *reader) readWhole() bool {
 	if err := r.frame(); err != nil {
 		r.cancel(err)
 	}
+	r.release()
 	return true
 }

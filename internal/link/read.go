@@ -5,10 +5,25 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/braid-ml/braid/internal/wire"
 )
 
-// maxHeld is far more than a caller within its credit can make a shard hold, blobs included.
-const maxHeld = 2*maxPayload + 4*credit
+const (
+	// maxHeld is far more than a caller within its credit can make a shard hold, blobs included.
+	maxHeld = 2*maxPayload + maxWeight + 4*credit
+	// trust is how many times what has come of a header or a payload may be allocated for it.
+	trust = 8
+)
+
+// room returns how much to allocate for size bytes, once got of them are on their way.
+// Counting down from size makes the copies on the way there a seventh of it.
+func room(size, got int) int {
+	for size > trust*max(got, maxChunk) {
+		size = (size + trust - 1) / trust
+	}
+	return size
+}
 
 var inboundCalls = sync.Pool{New: func() any { return new(Call) }}
 
@@ -16,6 +31,7 @@ var inboundCalls = sync.Pool{New: func() any { return new(Call) }}
 type reader struct {
 	*Conn
 	source pollable // set on the calling side, where the stream allows
+	shape  *shape   // of the headers that come
 
 	turn    sync.Mutex // held while reading
 	spinner spinner
@@ -24,17 +40,20 @@ type reader struct {
 	partial map[uint64]*arrival // payloads with chunks to come
 	answer  func(*Call)
 	holding bool
+	feeds   bool // whether entries for a backup have come
 }
 
 type arrival struct {
-	call *Call
-	rest []byte
+	call      *Call
+	payload   **Buffer
+	got, size int
 }
 
 func newReader(c *Conn) *reader {
-	r := &reader{Conn: c, partial: map[uint64]*arrival{}, answer: c.answer}
+	r := &reader{Conn: c, shape: requestShape(), partial: map[uint64]*arrival{}, answer: c.answer}
 	if c.serve == nil {
 		r.source, _ = c.stream.(pollable)
+		r.shape = replyShape()
 	}
 	return r
 }
@@ -48,6 +67,7 @@ func (r *reader) run() {
 				r.cancel(err)
 			}
 		}
+		r.release()
 		r.turn.Unlock()
 		if end != nil {
 			r.cancel(end)
@@ -66,8 +86,11 @@ func (r *reader) frame() error {
 	if err != nil {
 		return err
 	}
-	r.scratch = slices.Grow(r.scratch[:0], f.header+f.padding())[:f.header+f.padding()]
-	if err := r.fill(r.scratch); err != nil {
+	if r.traffic != nil {
+		r.traffic.Received.Add(uint64(f.carried()))
+	}
+	encoded, err := r.header(f.header + f.padding())
+	if err != nil {
 		return err
 	}
 	switch f.kind {
@@ -79,14 +102,29 @@ func (r *reader) frame() error {
 	case frameMore:
 		return r.more(f)
 	}
-	return r.start(f)
+	return r.start(f, encoded[:f.header])
+}
+
+// header reads n bytes, which are valid until the next frame.
+func (r *reader) header(n int) ([]byte, error) {
+	b := r.scratch[:0]
+	for len(b) < n {
+		got, next := len(b), room(n, len(b)+1)
+		b = slices.Grow(b, next-got)[:next]
+		if err := r.fill(b[got:]); err != nil {
+			return nil, err
+		}
+	}
+	if n <= maxChunk {
+		r.scratch = b
+	}
+	return b, nil
 }
 
 // fill reads len(p) bytes. The answers to calls that arrived together leave together, before it waits.
 func (r *reader) fill(p []byte) error {
 	if r.holding && r.stream.Buffered() < len(p) {
-		r.hold(false)
-		r.flush()
+		r.release()
 	}
 	for len(p) > 0 {
 		n, err := r.stream.Read(p)
@@ -99,14 +137,12 @@ func (r *reader) fill(p []byte) error {
 	return nil
 }
 
-func (r *reader) hold(answers bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.corked, r.holding = answers, answers
-}
-
-func (r *reader) start(f frame) error {
-	call, err := r.callOf(f)
+func (r *reader) start(f frame, encoded []byte) error {
+	weight := r.shape.weigh(encoded)
+	if weight > maxWeight {
+		return fmt.Errorf("malformed header, or one that takes over %d bytes", maxWeight)
+	}
+	call, err := r.callOf(f, callOverhead+weight+f.payload)
 	if err != nil {
 		return err
 	}
@@ -115,7 +151,7 @@ func (r *reader) start(f frame) error {
 	if r.serve != nil {
 		message, payload = &call.Request, &call.Body
 	}
-	if err := message.UnmarshalVT(r.scratch[:f.header]); err != nil {
+	if err := message.UnmarshalVT(encoded); err != nil {
 		return fmt.Errorf("malformed header: %w", err)
 	}
 	if f.kind == frameLent {
@@ -127,14 +163,13 @@ func (r *reader) start(f frame) error {
 		return nil
 	}
 	if f.payload > 0 {
-		*payload = NewBuffer(f.payload)
+		*payload = NewBuffer(room(f.payload, f.chunk))
 	}
-	data := (*payload).Bytes()
-	if err := r.fill(data[:f.chunk]); err != nil {
+	if err := r.fill((*payload).Bytes()[:f.chunk]); err != nil {
 		return err
 	}
 	if f.chunk < f.payload {
-		r.partial[f.id] = &arrival{call, data[f.chunk:]}
+		r.partial[f.id] = &arrival{call, payload, f.chunk, f.payload}
 		return nil
 	}
 	r.deliver(call)
@@ -143,13 +178,18 @@ func (r *reader) start(f frame) error {
 
 func (r *reader) more(f frame) error {
 	a := r.partial[f.id]
-	if a == nil || f.chunk > len(a.rest) {
+	if a == nil || f.chunk > a.size-a.got {
 		return fmt.Errorf("stray chunk of call %d", f.id)
 	}
-	if err := r.fill(a.rest[:f.chunk]); err != nil {
+	if old := *a.payload; a.got+f.chunk > len(old.B) {
+		*a.payload = NewBuffer(room(a.size, a.got+f.chunk))
+		copy((*a.payload).B, old.B[:a.got])
+		old.Release()
+	}
+	if err := r.fill((*a.payload).B[a.got:][:f.chunk]); err != nil {
 		return err
 	}
-	if a.rest = a.rest[f.chunk:]; len(a.rest) == 0 {
+	if a.got += f.chunk; a.got == a.size {
 		delete(r.partial, f.id)
 		r.deliver(a.call)
 	}
@@ -157,16 +197,16 @@ func (r *reader) more(f frame) error {
 }
 
 // callOf finds the call that a frame answers or, on a shard, makes the one that it brings.
-func (r *reader) callOf(f frame) (*Call, error) {
+func (r *reader) callOf(f frame, size int) (*Call, error) {
 	if r.partial[f.id] != nil {
 		return nil, fmt.Errorf("call %d began twice", f.id)
 	}
 	if r.serve != nil {
-		if r.held.Add(int64(callOverhead+f.payload)) > maxHeld {
+		if r.held.Add(int64(size)) > maxHeld {
 			return nil, errors.New("the caller exceeded its credit")
 		}
 		call := inboundCalls.Get().(*Call)
-		call.id, call.held, call.arena = f.id, callOverhead+f.payload, r.arena
+		call.id, call.held, call.arena = f.id, size, r.arena
 		call.Priority, call.From, call.Done = f.priority, r.Node, r.answer
 		return call, nil
 	}
@@ -179,10 +219,12 @@ func (r *reader) callOf(f frame) (*Call, error) {
 }
 
 func (r *reader) deliver(call *Call) {
+	if r.serve != nil || call.Request.Op == wire.Op_OP_COPY {
+		call.Via = r.Conn
+		r.hold()
+	}
 	if r.serve != nil {
-		if !r.holding {
-			r.hold(true)
-		}
+		r.feeds = r.feeds || call.Request.Op == wire.Op_OP_COPY
 		r.serve(call)
 		return
 	}
@@ -195,7 +237,7 @@ func (r *reader) deliver(call *Call) {
 	if starved {
 		r.flush()
 	}
-	call.Done(call)
+	call.complete()
 }
 
 // answer is the Done of inbound calls.
@@ -207,7 +249,8 @@ func (c *Conn) answer(call *Call) {
 		c.held.Add(int64(len(call.Answer.Bytes())))
 	}
 	urgent := call.Priority == Control || len(call.Answer.Bytes()) >= smallBytes
-	if corked := c.enqueue(call); urgent || !corked {
+	via := call.relay(call.Answer)
+	if corked := c.enqueue(call); (urgent || !corked) && (via == c || !via.willFlush(c)) {
 		c.flush()
 	}
 }

@@ -125,9 +125,12 @@ func (r *ring) wake(other *ringEnd) {
 
 func (r *ring) poll(on bool) {
 	if r.reader.polling.Store(on); !on && r.readable() {
-		_ = r.bell.SetReadDeadline(time.Unix(1, 0)) // nobody rang for this, so wake the reader
+		r.rouse() // nobody rang for this
 	}
 }
+
+// rouse ends this end's own sleep.
+func (r *ring) rouse() { _ = r.bell.SetReadDeadline(time.Unix(1, 0)) }
 
 func (r *ring) close() error {
 	r.closed.Store(true)

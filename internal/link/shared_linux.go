@@ -2,13 +2,17 @@ package link
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"runtime"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/braid-ml/braid/internal/secure"
 )
 
 // A shared-memory link is a memory file with an arena and a ring for each direction,
@@ -26,29 +30,56 @@ func ListenShared(node string) (net.Listener, error) {
 }
 
 // dialShared returns nil if the shard is out of reach this way.
-func dialShared(node string) stream {
+func dialShared(ctx context.Context, node string, keys *secure.Keys) stream {
 	c, err := net.DialUnix("unix", nil, sharedAddr(node))
 	if err != nil {
 		return nil
 	}
-	s, err := offerSegment(c)
+	var s stream
+	err = guarded(ctx, c, func() (err error) {
+		if err = vouch(c, node, keys, func(purpose string) (*tls.Conn, error) { return keys.Client(c, purpose) }); err == nil {
+			s, err = offerSegment(c)
+		}
+		return err
+	})
 	if err != nil {
-		c.Close()
+		discard(s)
 		return nil
 	}
 	return s
 }
 
-func offerSegment(c *net.UnixConn) (stream, error) {
-	if err := sameUser(c); err != nil {
-		return nil, err
+// discard closes a stream that was made just as its handshake ran out of time.
+func discard(s stream) {
+	if s != nil {
+		s.Close()
 	}
+}
+
+// vouch checks the other end before any memory is shared: it is this user's, and has the keys.
+//
+// What follows is in the clear, so the proof must not be one that a go-between could pass on. It is
+// for one socket name in one network namespace of one running kernel, which only the shard holds.
+func vouch(c *net.UnixConn, shard string, keys *secure.Keys, handshake func(purpose string) (*tls.Conn, error)) error {
+	if err := sameUser(c); err != nil || keys == nil {
+		return err
+	}
+	boot, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, namespaceErr := os.Readlink("/proc/self/ns/net")
+	if err := errors.Join(bootErr, namespaceErr); err != nil {
+		return err
+	}
+	_, err := handshake(fmt.Sprintf("braid-shared-%x", sha256.Sum256(fmt.Append(boot, namespace, shard))))
+	return err
+}
+
+func offerSegment(c *net.UnixConn) (stream, error) {
 	memory, err := unix.MemfdCreate("braid", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(memory)
-	if err := unix.Ftruncate(memory, segmentSize); err != nil {
+	if err := errors.Join(unix.Fchmod(memory, 0o600), unix.Ftruncate(memory, segmentSize)); err != nil {
 		return nil, err
 	}
 	if _, err := unix.FcntlInt(uintptr(memory), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK); err != nil {
@@ -73,20 +104,24 @@ func offerSegment(c *net.UnixConn) (stream, error) {
 
 // Shared takes over a connection from the listener of ListenShared.
 func (a Acceptor) Shared(ctx context.Context, c net.Conn) (*Conn, error) {
-	stop := context.AfterFunc(ctx, func() { c.Close() })
-	s, err := takeSegment(c.(*net.UnixConn))
-	stop()
+	ctx, cancel := context.WithTimeout(ctx, handshakeWait)
+	defer cancel()
+	var s stream
+	err := guarded(ctx, c, func() (err error) {
+		local := c.(*net.UnixConn)
+		if err = vouch(local, a.Node, a.Keys, func(purpose string) (*tls.Conn, error) { return a.Keys.Server(c, purpose) }); err == nil {
+			s, err = takeSegment(local)
+		}
+		return err
+	})
 	if err != nil {
-		c.Close()
+		discard(s)
 		return nil, err
 	}
-	return a.greet(ctx, s)
+	return a.greet(ctx, s, c)
 }
 
 func takeSegment(c *net.UnixConn) (stream, error) {
-	if err := errors.Join(sameUser(c), c.SetReadDeadline(time.Now().Add(handshakeWait))); err != nil {
-		return nil, err
-	}
 	rights := make([]byte, unix.CmsgSpace(2*4))
 	_, n, _, _, err := c.ReadMsgUnix(make([]byte, 1), rights)
 	if err != nil {
@@ -103,10 +138,7 @@ func takeSegment(c *net.UnixConn) (stream, error) {
 		return nil, errors.New("the caller passed no shared memory")
 	}
 	second := os.NewFile(uintptr(files[1]), "shared memory")
-	var segment []byte
-	if err = c.SetReadDeadline(time.Time{}); err == nil {
-		segment, err = mapSegment(files[0])
-	}
+	segment, err := mapSegment(files[0])
 	if err != nil {
 		second.Close()
 		return nil, err
@@ -162,4 +194,6 @@ func (s *sharedStream) shared() *arena                            { return s.are
 func (s *sharedStream) await() error                              { return s.in.sleep(s.in.reader, s.in.readable) }
 func (s *sharedStream) peek(p []byte) bool                        { return s.in.peek(p) }
 func (s *sharedStream) poll(on bool)                              { s.in.poll(on) }
+func (s *sharedStream) rest()                                     { s.in.spinner.skip() }
+func (s *sharedStream) wake()                                     { s.in.rouse() }
 func (s *sharedStream) holds(n int) bool                          { return s.Buffered() >= n }

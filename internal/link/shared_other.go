@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"net"
+
+	"github.com/braid-ml/braid/internal/secure"
 )
 
 // Shared memory rests on Linux's sealed memory files and abstract sockets. Elsewhere, links use TCP.
@@ -14,7 +16,7 @@ func yield() {}
 
 func polled(s *tcpStream, _ []byte) stream { return s }
 
-func dialShared(string) stream { return nil }
+func dialShared(context.Context, string, *secure.Keys) stream { return nil }
 
 // ListenShared reports that this system has no shared-memory link.
 func ListenShared(string) (net.Listener, error) { return nil, errors.ErrUnsupported }

@@ -114,6 +114,10 @@ func (s *polledTCP) hush(on bool) {
 func (s *polledTCP) poll(on bool) {
 	// Lowering the mark wakes the reader for what the socket holds, but not for what was read ahead.
 	if s.hush(on); !on && s.Buffered() > 0 {
-		_ = s.conn.SetReadDeadline(time.Unix(1, 0))
+		s.wake()
 	}
 }
+
+func (s *polledTCP) wake() { _ = s.conn.SetReadDeadline(time.Unix(1, 0)) }
+
+func (s *polledTCP) rest() { s.spinner.skip() }

@@ -14,6 +14,8 @@ const (
 	burstBytes = 256 << 10
 	// smallBytes is the size below which a payload is worth copying, or holding back, to share a write.
 	smallBytes = 32 << 10
+	// relayBytes is that for a frame that another causes. It covers a call's share of a table.
+	relayBytes = 2 * smallBytes
 	// inlineBursts bounds the writing that a caller does for others.
 	inlineBursts = 4
 )
@@ -90,6 +92,10 @@ func (c *Conn) gather() bool {
 	}
 	if c.signal != 0 {
 		b.copied, c.signal = frame{kind: c.signal}.append(b.copied), 0
+		b.carried += prefixSize
+	}
+	if c.traffic != nil && b.carried > 0 {
+		c.traffic.Sent.Add(uint64(b.carried))
 	}
 	b.cut()
 	b.unsent = b.parts
@@ -104,6 +110,7 @@ type burst struct {
 	parts, unsent net.Buffers
 	holds         []*Buffer
 	bytes         int
+	carried       int // bytes, with the payloads that lie in shared memory
 }
 
 type header interface {
@@ -136,10 +143,11 @@ func (b *burst) add(call *Call, message header, payload *Buffer, shared *arena) 
 		b.copied = append(b.copied, chunk...)
 	} else {
 		b.cut()
-		payload.retain()
+		payload.Retain()
 		b.holds, b.parts = append(b.holds, payload), append(b.parts, chunk)
 	}
 	b.bytes += prefixSize + f.header + len(chunk)
+	b.carried += f.carried()
 	call.started = true
 	return nil
 }

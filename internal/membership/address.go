@@ -85,7 +85,7 @@ func (n Network) awaitSeeds(ctx context.Context, timeout time.Duration) error {
 }
 
 // plan chooses the addresses to bind and to advertise. An advertised port of 0 means the bound one.
-func (n Network) plan(ctx context.Context) (bind, advertise netip.AddrPort, err error) {
+func (n Network) plan(ctx context.Context, secured bool) (bind, advertise netip.AddrPort, err error) {
 	invalid := func(format string, args ...any) (netip.AddrPort, netip.AddrPort, error) {
 		return bind, advertise, protocol.Errorf(protocol.ErrInvalid, format, args...)
 	}
@@ -103,9 +103,10 @@ func (n Network) plan(ctx context.Context) (bind, advertise netip.AddrPort, err 
 	switch {
 	case !bind.IsValid():
 		return invalid("no interface reaches seed %s; check the address, or set --bind (Config.Bind)", seed)
-	case !bind.Addr().IsLoopback() && !n.Insecure:
+	case !bind.Addr().IsLoopback() && !secured && !n.Insecure:
 		return invalid("listening on %s lets anyone who reaches it read and change the model; "+
-			"on a network that you trust, pass --insecure (Config.Insecure)", bind.Addr())
+			`give all nodes the same BRAID_SECRET or --secret-file (Config.Secret), as from "openssl rand -hex 32", or certificates; `+
+			"or, on a network that you trust, pass --insecure (Config.Insecure)", bind.Addr())
 	case bind.Addr().IsLoopback() && remote && n.Advertise == "":
 		return invalid("seed %s could not reach this node on loopback; set --bind (Config.Bind) to an address that it can", seed)
 	}

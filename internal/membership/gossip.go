@@ -3,23 +3,31 @@ package membership
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 
+	"github.com/braid-ml/braid/internal/secure"
 	"github.com/braid-ml/braid/internal/wire"
 )
 
-const gossipInterval = 100 * time.Millisecond
+const (
+	gossipInterval = 100 * time.Millisecond
+	label          = "braid"
+)
+
+// ErrDenied is what Join's error wraps when the seed has another secret or other certificates.
+var ErrDenied = secure.ErrDenied
 
 // Config describes a node to gossip.
 type Config struct {
 	Network
+	Keys *secure.Keys
 	Name string
 	Meta *wire.Member
 	// View is kept current, and Changed, which must not block, is called after each change.
@@ -38,6 +46,7 @@ type Gossip struct {
 	port   *port
 	list   *memberlist.Memberlist
 	meta   atomic.Pointer[wire.Member]
+	warned sync.Once
 
 	mu     sync.Mutex // memberlist panics if it is used after Shutdown
 	closed bool
@@ -50,18 +59,19 @@ func Start(ctx context.Context, config Config) (*Gossip, error) {
 			return nil, err
 		}
 	}
-	bind, advertise, err := config.plan(ctx)
+	bind, advertise, err := config.plan(ctx, config.Keys != nil)
 	if err != nil {
 		return nil, err
 	}
 	g := &Gossip{config: config}
 	g.meta.Store(config.Meta)
-	if g.port, err = listen(bind, advertise, config.Links); err != nil {
+	if g.port, err = listen(bind, advertise, config.Keys, config.Links); err != nil {
 		return nil, err
 	}
 	c := memberlist.DefaultLANConfig()
-	c.Name, c.Label, c.Transport = config.Name, "braid", g.port
-	c.Delegate, c.Events = delegate{g}, delegate{g}
+	c.Name, c.Label, c.Transport = config.Name, label, g.port
+	c.Delegate, c.Events, c.Alive = delegate{g}, delegate{g}, delegate{g}
+	c.SecretKey, c.GossipVerifyIncoming, c.GossipVerifyOutgoing = config.Keys.Gossip(), true, true
 	c.GossipInterval, c.PushPullInterval = gossipInterval, 10*time.Second
 	c.Logger = slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug)
 	if g.list, err = memberlist.Create(c); err != nil {
@@ -98,16 +108,7 @@ func (g *Gossip) Join(seed string) error {
 		return nil
 	}
 	// memberlist flattens its errors into text, so ask the network for the cause.
-	c, err := g.port.DialTimeout(targets[0], time.Second)
-	var errno syscall.Errno
-	switch {
-	case err == nil:
-		c.Close()
-		return errors.New("it accepts connections but does not answer as braid")
-	case errors.As(err, &errno):
-		return errno
-	}
-	return errors.New("no answer")
+	return g.port.diagnose(targets[0])
 }
 
 // Close leaves the cluster and frees the port.
@@ -123,14 +124,28 @@ func (g *Gossip) Close() {
 // delegate is memberlist's way into a Gossip. It is called under memberlist's locks.
 type delegate struct{ *Gossip }
 
-func (d delegate) NotifyJoin(n *memberlist.Node) {
-	meta := new(wire.Member)
-	if err := meta.UnmarshalVT(n.Meta); err != nil {
-		d.config.Log.Warn("ignoring a node with malformed metadata", "node", n.Name, "error", err)
-		return
+// NotifyAlive keeps a node that fails the checks out of memberlist too, which would pass it on.
+func (d delegate) NotifyAlive(n *memberlist.Node) error {
+	if n.Name == d.config.Name {
+		return nil
 	}
-	d.config.View.Put(Member{n.Name, n.Address(), meta})
-	d.config.Changed()
+	_, err := parseMember(n)
+	if err == nil && !d.config.View.hasRoom(n.Name) {
+		err = fmt.Errorf("the cluster has its limit of %d members", maxMembers)
+	}
+	if err != nil {
+		d.warned.Do(func() {
+			d.config.Log.Warn("ignoring a node; more like it show only at the debug level", "addr", n.Address(), "cause", err)
+		})
+	}
+	return err
+}
+
+func (d delegate) NotifyJoin(n *memberlist.Node) {
+	if m, err := parseMember(n); err == nil {
+		d.config.View.Put(m)
+		d.config.Changed()
+	}
 }
 
 func (d delegate) NotifyUpdate(n *memberlist.Node) { d.NotifyJoin(n) }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"net/netip"
 	"sync"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/secure"
 )
 
 // port is one port number, TCP and UDP, shared by gossip and links. It is memberlist's Transport.
@@ -22,6 +22,8 @@ type port struct {
 	tcp       *net.TCPListener
 	udp       *net.UDPConn
 	advertise netip.AddrPort
+	keys      *secure.Keys
+	tunnels   *tunnels // nil unless packets go over TLS
 	links     func(c net.Conn, read []byte)
 	packets   chan *memberlist.Packet
 	streams   chan net.Conn
@@ -30,8 +32,8 @@ type port struct {
 	wg        sync.WaitGroup
 }
 
-func listen(bind, advertise netip.AddrPort, links func(net.Conn, []byte)) (*port, error) {
-	p := &port{links: links, packets: make(chan *memberlist.Packet), streams: make(chan net.Conn)}
+func listen(bind, advertise netip.AddrPort, keys *secure.Keys, links func(net.Conn, []byte)) (*port, error) {
+	p := &port{keys: keys, links: links, packets: make(chan *memberlist.Packet), streams: make(chan net.Conn)}
 	err := p.bind(bind)
 	// The system picks a free TCP port without looking at its UDP twin.
 	for try := 0; errors.Is(err, syscall.EADDRINUSE) && bind.Port() == 0 && try < 20; try++ {
@@ -47,6 +49,9 @@ func listen(bind, advertise netip.AddrPort, links func(net.Conn, []byte)) (*port
 		p.advertise = netip.AddrPortFrom(advertise.Addr(), p.tcp.Addr().(*net.TCPAddr).AddrPort().Port())
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
+	if keys != nil && keys.Gossip() == nil {
+		p.tunnels = &tunnels{port: p, queues: map[string]chan []byte{}}
+	}
 	p.wg.Go(p.receive)
 	p.wg.Go(func() { link.Accept(p.tcp, &p.wg, p.sort) })
 	return p, nil
@@ -63,30 +68,6 @@ func (p *port) bind(addr netip.AddrPort) (err error) {
 	return err
 }
 
-// sort hands a connection to the links or to gossip, by its first byte.
-func (p *port) sort(c net.Conn) {
-	g := p.gossipConn(c)
-	first := make([]byte, 1)
-	_ = c.SetReadDeadline(time.Now().Add(10 * time.Second))
-	if _, err := io.ReadFull(c, first); err != nil {
-		g.Close()
-		return
-	}
-	_ = c.SetReadDeadline(time.Time{})
-	if first[0] == link.Magic[0] {
-		if g.detach() && p.links != nil {
-			p.links(c, first)
-		}
-		c.Close()
-		return
-	}
-	g.reader = io.MultiReader(bytes.NewReader(first), c)
-	select {
-	case p.streams <- g:
-	case <-p.ctx.Done():
-	}
-}
-
 func (p *port) receive() {
 	buffer := make([]byte, 1<<16)
 	for {
@@ -94,32 +75,29 @@ func (p *port) receive() {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if err != nil || n == 0 {
-			continue
-		}
-		select {
-		case p.packets <- &memberlist.Packet{Buf: bytes.Clone(buffer[:n]), From: from, Timestamp: time.Now()}:
-		case <-p.ctx.Done():
+		if err == nil && p.takes(buffer[:n]) {
+			p.deliver(bytes.Clone(buffer[:n]), from)
 		}
 	}
 }
 
-// gossipConn closes with the port, since memberlist would wait out a frozen peer.
-type gossipConn struct {
-	net.Conn
-	reader io.Reader
-	detach func() bool
+// sealed begins an encrypted packet: memberlist's label, and the version of its encryption. Nothing
+// authenticates the version, and memberlist can panic on a real packet in which that is changed to 0.
+var sealed = append(append([]byte{labelByte, byte(len(label))}, label...), 1)
+
+// takes reports whether a datagram may go to memberlist.
+func (p *port) takes(packet []byte) bool {
+	if p.keys == nil {
+		return len(packet) > 0
+	}
+	return p.tunnels == nil && bytes.HasPrefix(packet, sealed)
 }
 
-func (p *port) gossipConn(c net.Conn) *gossipConn {
-	return &gossipConn{c, c, context.AfterFunc(p.ctx, func() { c.Close() })}
-}
-
-func (c *gossipConn) Read(b []byte) (int, error) { return c.reader.Read(b) }
-
-func (c *gossipConn) Close() error {
-	c.detach()
-	return c.Conn.Close()
+func (p *port) deliver(packet []byte, from net.Addr) {
+	select {
+	case p.packets <- &memberlist.Packet{Buf: packet, From: from, Timestamp: time.Now()}:
+	case <-p.ctx.Done():
+	}
 }
 
 func (p *port) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
@@ -127,19 +105,15 @@ func (p *port) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
 }
 
 func (p *port) WriteTo(b []byte, addr string) (time.Time, error) {
+	if p.tunnels != nil {
+		p.tunnels.send(b, addr)
+		return time.Now(), nil
+	}
 	to, err := netip.ParseAddrPort(addr)
 	if err == nil {
 		_, err = p.udp.WriteToUDPAddrPort(b, to)
 	}
 	return time.Now(), err
-}
-
-func (p *port) DialTimeout(addr string, timeout time.Duration) (net.Conn, error) {
-	c, err := (&net.Dialer{Timeout: timeout}).DialContext(p.ctx, "tcp", addr)
-	if err != nil {
-		return nil, err
-	}
-	return p.gossipConn(c), nil
 }
 
 func (p *port) PacketCh() <-chan *memberlist.Packet { return p.packets }
@@ -149,6 +123,9 @@ func (p *port) StreamCh() <-chan net.Conn           { return p.streams }
 func (p *port) Shutdown() error {
 	p.cancel()
 	err := errors.Join(p.tcp.Close(), p.udp.Close())
+	if p.tunnels != nil {
+		p.tunnels.wait()
+	}
 	p.wg.Wait()
 	return err
 }

@@ -101,6 +101,13 @@ func (v *View) Has(name string) bool {
 	return ok
 }
 
+func (v *View) hasRoom(name string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	_, known := v.members[name]
+	return known || len(v.members) < maxMembers
+}
+
 // Peers returns the members as users see them.
 func Peers[Peer ~peer](v *View) []Peer {
 	members, _ := v.Members()

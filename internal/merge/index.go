@@ -53,6 +53,15 @@ func (x *Index) Add(id uint64) (partition, at int, added bool) {
 	return partition, at, true
 }
 
+// Find returns where in its partition id is, if it is there.
+func (x *Index) Find(id uint64) (at int, ok bool) {
+	if x.len == 0 {
+		return 0, false
+	}
+	s := x.find(id)
+	return int(s.at), s.stamp == x.stamp
+}
+
 // find returns id's slot, or the free one where it belongs.
 func (x *Index) find(id uint64) *slot {
 	hi, lo := bits.Mul64(id, 0x9e3779b97f4a7c15)

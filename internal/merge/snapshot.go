@@ -31,7 +31,8 @@ func (s *Snapshot) Read(offset int, dst []float32) {
 	}
 }
 
-func (s *Snapshot) write(offset int, span []float32) {
+// Write replaces the span at offset.
+func (s *Snapshot) Write(offset int, span []float32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	store(s.values, offset, span)

@@ -1,9 +1,12 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"math"
+	"slices"
 
+	"github.com/braid-ml/braid/internal/codec"
 	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/partition"
@@ -12,84 +15,63 @@ import (
 	"github.com/braid-ml/braid/internal/wire"
 )
 
-// Table is the batch of one table.
+// Table is the batch of one table whose rule runs on the shards.
 type Table struct {
 	Batch
-	rule    *wire.Rule
-	dim     int
-	mean    bool
-	counted bool // whether admission or eviction needs to know how often an id came
+	rule          *wire.Rule
+	dim           int
+	mean, counted bool
 
 	open, frozen *rows
-	single       *rows // one push, summed by id before it is clipped
-	sent         []int // how many of each partition's frozen rows have left
+	single       *rows // one push, before it is clipped
+	leaving      []leaving
+
+	// What compression has left out. When that outgrows MaxBytes, a flight sends it all.
+	rest     *rows
+	clearing bool
 }
 
-// rows is gradients summed by id.
-type rows struct {
-	Index
-	grads  [][]float32
-	counts [][]uint32
-	pushes int
-	bound  float64 // on the size of any value
+// leaving is the frozen rows of one partition that have yet to leave.
+type leaving struct {
+	partition.Block
+	begun bool
 }
 
 // NewTable returns an empty batch. With mean, merged pushes are averaged.
 func NewTable(config Config, v *wire.Variable, mean bool) *Table {
 	n := len(config.Routes)
 	t := &Table{
-		rule: v.Rule, dim: int(v.Table.Dim), mean: mean, sent: make([]int, n),
-		counted: v.Table.Admit > 1 || v.Table.MaxBytes > 0,
-		open:    newRows(n), frozen: newRows(n), single: newRows(n),
+		rule: v.Rule, dim: int(v.Table.Dim), mean: mean, counted: counted(v), leaving: make([]leaving, n),
+		open: newRows(n), frozen: newRows(n), single: newRows(n), rest: newRows(n),
 	}
-	t.Config, t.cargo = config, t
+	t.init(config, t, Send)
+	t.remote = true
 	return t
-}
-
-func newRows(partitions int) *rows {
-	r := &rows{grads: make([][]float32, partitions), counts: make([][]uint32, partitions)}
-	r.reset()
-	return r
-}
-
-func (r *rows) reset() {
-	r.Reset(len(r.grads))
-	for p := range r.grads {
-		r.grads[p], r.counts[p] = r.grads[p][:0], r.counts[p][:0]
-	}
-	r.pushes, r.bound = 0, 0
-}
-
-func (r *rows) add(id uint64, grad []float32, count uint32) {
-	p, at, added := r.Add(id)
-	if added {
-		r.grads[p], r.counts[p] = append(r.grads[p], grad...), append(r.counts[p], count)
-		return
-	}
-	kernel.Add(r.grads[p][at*len(grad):][:len(grad)], grad)
-	r.counts[p][at] += count
-}
-
-func (r *rows) addAll(ids []uint64, grads []float32, dim int) {
-	for i, id := range ids {
-		r.add(id, grads[i*dim:][:dim], 1)
-	}
 }
 
 // Push merges gradients, of which no value is larger than bound.
 func (t *Table) Push(ctx context.Context, ids []uint64, grads []float32, bound float32) error {
 	// A push that could overflow a sum flies alone, so that its refusal spoils no other.
 	most := float64(bound) * float64(len(ids))
-	rowBytes := 4*t.dim + 44 // with its id, its count and its share of the index
 	err := t.enter(ctx, func() bool {
-		return t.open.pushes > 0 && (t.open.pushes >= t.MaxMerge ||
-			(t.open.len+len(ids))*rowBytes > t.MaxBytes || t.open.bound+most > math.MaxFloat32/2)
+		return t.open.pushes > 0 && protocol.Eager(t.Mode) && (t.open.pushes >= t.MaxMerge ||
+			(t.open.len+len(ids))*rowBytes(t.dim) > t.MaxBytes || t.open.bound+most > math.MaxFloat32/2)
 	})
 	if err != nil {
 		return err
 	}
+	if bytes := t.open.len * rowBytes(t.dim); bytes > t.MaxBytes && !protocol.Eager(t.Mode) {
+		t.mu.Unlock()
+		return protocol.Errorf(protocol.ErrInvalid, "this step's rows already take %d bytes, and under %s none leaves before Step; "+
+			"raise Config.MaxBytes from %d, or call Step sooner", bytes, protocol.ModeName(t.Mode), t.MaxBytes)
+	}
 	if update.Clips(t.rule) {
-		t.addClipped(ids, grads)
+		t.single.single(t.rule, ids, grads, t.dim)
+		for p, ids := range t.single.IDs {
+			for i, id := range ids {
+				t.open.add(id, t.single.grads[p][i*t.dim:][:t.dim], t.single.counts[p][i])
+			}
+		}
 	} else {
 		t.open.addAll(ids, grads, t.dim)
 	}
@@ -99,42 +81,123 @@ func (t *Table) Push(ctx context.Context, ids []uint64, grads []float32, bound f
 	return nil
 }
 
-func (t *Table) addClipped(ids []uint64, grads []float32) {
-	t.single.reset()
-	t.single.addAll(ids, grads, t.dim)
-	for p, ids := range t.single.IDs {
-		for i, id := range ids {
-			grad := t.single.grads[p][i*t.dim:][:t.dim]
-			update.Clip(t.rule, grad, update.ClipScale(t.rule, grad), grad)
-			t.open.add(id, grad, t.single.counts[p][i])
+func (t *Table) freeze(want Want) {
+	if t.frozen.reset(); want&Send != 0 {
+		t.open, t.frozen = t.frozen, t.open
+	}
+	if t.clearing {
+		t.rest.reset()
+	}
+	t.clearing = want&Rest != 0 || want&Send != 0 && t.rest.len*rowBytes(t.dim) > t.MaxBytes
+	clear(t.leaving)
+}
+
+func (t *Table) fill(route int, call *link.Call) bool {
+	l, out := &t.lanes[route], &t.leaving[route]
+	// A partition must hear this trainer's clock even if it gets no row.
+	announce := !out.begun && l.want&Fetch != 0 && protocol.Waits(t.Mode)
+	if !out.begun {
+		*out = leaving{t.prepare(route), true}
+	}
+	n := min(len(out.IDs), protocol.RowsPerCall(t.dim))
+	if n == 0 && !announce {
+		return false
+	}
+	b := partition.Block{IDs: out.IDs[:n], Values: out.Values[:n*t.dim]}
+	amends := t.clearing && !t.Compression.Push.Exact()
+	if t.counted || amends {
+		b.Meta = out.Meta[:n]
+	}
+	out.Block = partition.Block{IDs: out.IDs[n:], Values: out.Values[n*t.dim:], Meta: out.Meta[n:]}
+	if call.Request.Rows = uint32(n); t.Mode == nil && t.Compression.Push.Exact() {
+		call.Request.Op, call.Request.Full, call.Body = wire.Op_OP_PUSH, t.counted, partition.Pack(b)
+		return true
+	}
+	x := t.terms(l, call)
+	x.More, x.Pushed, x.Counts, b.Meta = len(out.IDs) > 0, t.frozen.pushes > 0, b.Meta, nil
+	if amends {
+		x.Amends = []uint32{0}
+	}
+	switch spec, feedback := t.codec(t.clearing); {
+	case n == 0:
+	case t.Compression.Push.Exact():
+		call.Body = partition.Pack(b)
+	case feedback:
+		room, decoded := partition.Floats(len(b.Values))
+		defer room.Release()
+		call.Body, x.Coded = partition.SqueezeRows(spec.Format, b.IDs, b.Values, decoded, t.dim), true
+		kernel.Axpy(b.Values, -1, decoded)
+		for i, id := range b.IDs {
+			if left := b.Values[i*t.dim:][:t.dim]; kernel.MaxAbs(left) != 0 {
+				t.rest.add(id, left, 0)
+			}
+		}
+	default:
+		call.Body, x.Coded = partition.SqueezeRows(spec.Format, b.IDs, b.Values, nil, t.dim), true
+	}
+	return true
+}
+
+// prepare returns the rows that the flight takes to a partition.
+func (t *Table) prepare(p int) partition.Block {
+	r := t.frozen
+	if t.mean && r.pushes > 0 {
+		kernel.Scale(r.grads[p], 1/float32(r.pushes), r.grads[p])
+	}
+	if t.Compression.Push.Exact() {
+		return partition.Block{IDs: r.IDs[p], Values: r.grads[p], Meta: r.counts[p]}
+	}
+	t.reclaim(p)
+	spec, _ := t.codec(t.clearing)
+	grad := func(i int) []float32 { return r.grads[p][i*t.dim:][:t.dim] }
+	weights := make([]float32, len(r.IDs[p]))
+	for i := 0; i < len(weights) && spec.Pick == codec.Top; i++ {
+		weights[i] = kernel.Dot(grad(i), grad(i))
+	}
+	var chosen []int
+	partition.Choose(spec, weights, func(i int) { chosen = append(chosen, i) })
+	for i, id := range r.IDs[p] {
+		if _, ok := slices.BinarySearch(chosen, i); !ok {
+			t.rest.add(id, grad(i), r.counts[p][i])
+		}
+	}
+	slices.SortFunc(chosen, func(i, j int) int { return cmp.Compare(r.IDs[p][i], r.IDs[p][j]) })
+	b := partition.Block{Values: make([]float32, 0, len(chosen)*t.dim)}
+	for _, i := range chosen {
+		b.IDs, b.Values, b.Meta = append(b.IDs, r.IDs[p][i]), append(b.Values, grad(i)...), append(b.Meta, r.counts[p][i])
+	}
+	return b
+}
+
+// reclaim moves what was held back into the frozen rows: of those rows or, when clearing, of all.
+func (t *Table) reclaim(p int) {
+	move := func(at int) {
+		if left := t.rest.grads[p][at*t.dim:][:t.dim]; kernel.MaxAbs(left) != 0 {
+			t.frozen.add(t.rest.IDs[p][at], left, t.rest.counts[p][at])
+			clear(left)
+			t.rest.counts[p][at] = 0
+		}
+	}
+	if t.clearing {
+		for at := range t.rest.IDs[p] {
+			move(at)
+		}
+		return
+	}
+	for _, id := range t.frozen.IDs[p] {
+		if at, held := t.rest.Find(id); held {
+			move(at)
 		}
 	}
 }
 
-func (t *Table) freeze() {
-	t.open, t.frozen = t.frozen, t.open
-	t.open.reset()
-	clear(t.sent)
-}
-
-func (t *Table) fill(route int, call *link.Call) bool {
-	r := t.frozen
-	from := t.sent[route]
-	to := min(len(r.IDs[route]), from+protocol.RowsPerCall(t.dim))
-	if from == to {
-		return false
-	}
-	t.sent[route] = to
-	b := partition.Block{IDs: r.IDs[route][from:to], Values: r.grads[route][from*t.dim : to*t.dim]}
-	if t.mean {
-		kernel.Scale(b.Values, 1/float32(r.pushes), b.Values)
-	}
-	if t.counted {
-		b.Meta = r.counts[route][from:to]
-	}
-	call.Request.Op, call.Request.Rows, call.Request.Full = wire.Op_OP_PUSH, uint32(to-from), t.counted
-	call.Body = partition.Pack(b)
-	return true
-}
-
 func (t *Table) install(int, *link.Call) error { return nil }
+
+// refuse forgets what was held back of rows that are not finite.
+func (t *Table) refuse(route int, _ *link.Call) {
+	for left := range slices.Chunk(t.rest.grads[route], t.dim) {
+		if !partition.Finite(kernel.MaxAbs(left)) {
+			clear(left)
+		}
+	}
+}

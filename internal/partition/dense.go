@@ -1,6 +1,9 @@
 package partition
 
 import (
+	"iter"
+	"slices"
+
 	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/protocol"
@@ -9,84 +12,144 @@ import (
 
 // dense holds a span of one large variable, or several small ones side by side.
 type dense struct {
+	*common
 	values  []float32
 	pieces  []piece
-	version uint64 // counts changes, from 1
+	version uint64
+
+	trainers int
+	mirrors  map[holder]*mirror
+	prepaid  int64 // for the next mirror
 }
 
 type piece struct {
 	name          string
+	offset        int
 	values, state []float32
 	rule          *update.Updater
+	rate          float64
+
+	hearsay
+	round    *round    // nil unless trainers wait for each other
+	sum      []float32 // of the open round
+	velocity []float32 // the state of DiLoCo's outer rule
+	paid     int64     // for those two
 }
 
-func newDense(spec *Spec) (*dense, error) {
+func newDense(spec *Spec, c *common) (*dense, error) {
 	length := func(i int) int {
 		from, to := protocol.Span(protocol.Values(spec.Placements[i].Variable.GetShape()), spec.Index)
 		return max(0, to-from)
 	}
-	total := 0
-	for i := range spec.Placements {
-		total += length(i)
-	}
-	d := &dense{values: make([]float32, total), version: 1}
-	rest := d.values
+	rules, total := make([]*update.Updater, len(spec.Placements)), 0
 	for i, p := range spec.Placements {
-		rule, err := update.New(p.Variable.GetRule())
-		if err != nil {
+		var err error
+		if rules[i], err = update.New(p.Variable.GetRule()); err != nil {
 			return nil, err
 		}
-		n := length(i)
-		d.pieces = append(d.pieces, piece{p.Variable.Name, rest[:n], make([]float32, rule.StateLen(n)), rule})
+		if err := c.account.Take(pieceBytes(rules[i], length(i))); err != nil {
+			return nil, refusal("variable", p.Variable.Name, err)
+		}
+		total += length(i)
+	}
+	d := &dense{common: c, values: make([]float32, total), version: 1, mirrors: map[holder]*mirror{}}
+	rest := d.values
+	for i, p := range spec.Placements {
+		rule, n := rules[i], length(i)
+		d.pieces = append(d.pieces, piece{
+			name: p.Variable.Name, offset: total - len(rest), values: rest[:n], state: make([]float32, rule.StateLen(n)), rule: rule,
+		})
 		rest = rest[n:]
 	}
 	return d, nil
 }
 
-func (d *dense) setRates(spec *Spec) {
-	for i, p := range spec.Placements {
-		d.pieces[i].rule.SetRate(p.Variable.Rule.Rate)
+func (d *dense) configure(spec *Spec, renew bool) {
+	d.trainers = len(spec.Trainers)
+	for h, m := range d.mirrors {
+		if !slices.Contains(spec.Sessions, h.session) {
+			d.account.Adjust(-m.paid)
+			delete(d.mirrors, h)
+		}
+	}
+	for i, placement := range spec.Placements {
+		p := &d.pieces[i]
+		p.rate = placement.Variable.Rule.Rate
+		p.rule.SetRate(p.rate)
+		p.retain(spec.Sessions)
+		var renewed bool
+		if p.round, renewed = p.round.follow(placement, spec.Trainers, renew, func(r *round) error { return d.closeRound(p, r) }); renewed {
+			d.account.Adjust(-p.paid)
+			p.sum, p.velocity, p.paid = nil, nil, 0
+		}
+	}
+}
+
+func (d *dense) changes() uint64 { return d.version }
+func (d *dense) step() uint64    { return 0 }
+func (d *dense) setStep(uint64)  {}
+
+// length returns how many values some pieces have, or -1 if one does not exist or they repeat too often to fit.
+func (d *dense) length(pieces []uint32) (n int) {
+	for _, i := range pieces {
+		if int(i) >= len(d.pieces) || n+len(d.pieces[i].values) > len(d.values) {
+			return -1
+		}
+		n += len(d.pieces[i].values)
+	}
+	return n
+}
+
+// pushed yields each piece of a push, with its part of the payload.
+func (d *dense) pushed(call *link.Call, payload []float32) iter.Seq2[*piece, []float32] {
+	return func(yield func(*piece, []float32) bool) {
+		rest := payload
+		for _, i := range call.Request.Pieces {
+			p := &d.pieces[i]
+			if !yield(p, rest[:len(p.values)]) {
+				return
+			}
+			rest = rest[len(p.values):]
+		}
 	}
 }
 
 func (d *dense) push(call *link.Call) error {
-	n := 0
-	for _, i := range call.Request.Pieces {
-		if int(i) >= len(d.pieces) {
-			return malformed(call)
-		}
-		n += len(d.pieces[i].values)
-	}
-	body, ok := Unpack(call.Body.Bytes(), Lengths{Values: n})
+	body, ok := Unpack(call.Body.Bytes(), Lengths{Values: d.length(call.Request.Pieces)})
 	if !ok {
 		return malformed(call)
 	}
-	grads := body.Values
-	for _, i := range call.Request.Pieces {
-		p := &d.pieces[i]
-		if !Finite(kernel.MaxAbs(grads[:len(p.values)])) {
+	for p, grad := range d.pushed(call, body.Values) {
+		if !Finite(kernel.MaxAbs(grad)) {
 			return notFinite(p.name, call)
 		}
-		grads = grads[len(p.values):]
 	}
-	grads = body.Values
-	for _, i := range call.Request.Pieces {
-		p := &d.pieces[i]
-		p.rule.SetStep(call.Request.Step)
-		p.rule.Apply(p.values, p.state, grads[:len(p.values)])
-		grads = grads[len(p.values):]
+	for p, grad := range d.pushed(call, body.Values) {
+		p.apply(grad, call.Request.Step)
+		p.record(call.Request.Session)
 	}
 	d.version++
 	return nil
 }
 
+func (p *piece) apply(grad []float32, step uint64) {
+	p.rule.SetStep(step)
+	p.rule.Apply(p.values, p.state, grad)
+}
+
 func (d *dense) pull(call *link.Call) error {
-	call.Reply.Version = d.version
 	if call.Request.Version != d.version {
-		call.Answer = call.NewAnswer(4 * len(d.values))
-		call.Answer.Store(0, d.values)
+		d.showAll(call)
 	}
 	return nil
+}
+
+func (d *dense) showAll(call *link.Call) {
+	if d.replaying {
+		return
+	}
+	call.Answer = call.NewAnswer(4 * len(d.values))
+	call.Answer.Store(0, d.values)
 }
 
 // named returns the one piece that a load or a scan names, or nil.
@@ -125,7 +188,9 @@ func (d *dense) scan(call *link.Call) error {
 	if p == nil {
 		return malformed(call)
 	}
-	call.Answer = Pack(Block{Values: p.values, State: p.state})
+	if call.Request.Version != d.version {
+		call.Answer = Pack(Block{Values: p.values, State: p.state})
+	}
 	return nil
 }
 

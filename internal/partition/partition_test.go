@@ -18,7 +18,7 @@ func partitionOf(t *testing.T, variables ...*wire.Variable) *Partition {
 	spec := &Spec{Sessions: []uint64{1}}
 	for _, v := range variables {
 		v.Rule = &wire.Rule{Kind: wire.Rule_KIND_SGD, Rate: 1}
-		spec.Placements = append(spec.Placements, &wire.Placement{Variable: v, Owners: []uint32{0}})
+		spec.Placements = append(spec.Placements, &wire.Placement{Variable: v, Partitions: 1})
 	}
 	p, err := New(spec)
 	if err != nil {
@@ -55,9 +55,18 @@ func TestAnyCallGetsAnAnswerOrAnError(t *testing.T) {
 		call := &link.Call{Body: link.NewBuffer(4 * rapid.IntRange(0, 8).Draw(t, "words"))}
 		clear(call.Body.B)
 		call.Request = wire.Request{
-			Op: wire.Op(rapid.Int32Range(0, 9).Draw(t, "op")), Session: 1, Sequence: 1,
+			Op: wire.Op(rapid.Int32Range(0, 14).Draw(t, "op")), Session: 1, Sequence: 1,
 			Pieces: rapid.SliceOfN(rapid.Uint32Range(0, 2), 0, 3).Draw(t, "pieces"),
 			Rows:   rapid.Uint32().Draw(t, "rows"), Cursor: rapid.Uint64().Draw(t, "cursor"), Full: rapid.Bool().Draw(t, "full"),
+		}
+		if rapid.Bool().Draw(t, "exchange") {
+			flag := func() bool { return rapid.Bool().Draw(t, "flag") }
+			call.Request.Exchange = &wire.Exchange{
+				Held: rapid.SliceOfN(rapid.Uint32Range(0, 2), 0, 3).Draw(t, "held"), Clock: rapid.Uint64Range(0, 1).Draw(t, "clock"),
+				Combine: rapid.Uint32Range(0, 5).Draw(t, "combine"), Dots: make([]float32, rapid.IntRange(0, 2).Draw(t, "dots")),
+				Counts: make([]uint32, rapid.IntRange(0, 2).Draw(t, "counts")), Answer: &wire.Codec{Format: rapid.Uint32Range(0, 5).Draw(t, "format")},
+				Coded: flag(), Mirror: flag(), Alone: flag(), Quiet: flag(),
+			}
 		}
 		return call
 	})

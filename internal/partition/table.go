@@ -11,9 +11,20 @@ import (
 
 // table holds the rows of one table whose ids hash to this partition.
 type table struct {
-	name  string
-	row   Lengths
-	store *rowstore.Store
+	*common
+	name    string
+	row     Lengths
+	store   *rowstore.Store
+	version uint64
+
+	placement *wire.Placement
+	trainers  int
+	log       changeLog
+	logPaid   int64
+	hearsay
+	round    *round // nil unless trainers wait for each other
+	sums     rowSums
+	velocity *rowstore.Store // the state of DiLoCo's outer rule
 }
 
 // RowLengths returns the lengths of one row of a table, with its state and metadata.
@@ -35,17 +46,48 @@ func (row Lengths) Rows(rows uint32, full bool) Lengths {
 	return Lengths{n, n * row.Values, n * row.State, n * row.Meta}
 }
 
-func newTable(spec *Spec) (*table, error) {
+func newTable(spec *Spec, c *common) (*table, error) {
 	p := spec.Placements[0]
 	row, err := RowLengths(p.Variable)
 	if err != nil {
 		return nil, err
 	}
-	store, err := rowstore.New(p.Variable, len(p.Owners))
-	return &table{p.Variable.Name, row, store}, err
+	store, err := rowstore.New(p.Variable, int(p.Partitions))
+	if err != nil {
+		return nil, err
+	}
+	t := &table{common: c, name: p.Variable.Name, row: row, store: store, version: 1}
+	return t, t.refusal(store.Charge(&c.account))
 }
 
-func (t *table) setRates(spec *Spec) { t.store.SetRate(spec.Placements[0].Variable.Rule.Rate) }
+func (t *table) configure(spec *Spec, renew bool) {
+	t.placement, t.trainers = spec.Placements[0], len(spec.Trainers)
+	t.store.SetRate(t.placement.Variable.Rule.Rate)
+	t.log.retain(spec.Sessions)
+	t.retain(spec.Sessions)
+	var renewed bool
+	if t.round, renewed = t.round.follow(t.placement, spec.Trainers, renew, t.closeRound); renewed {
+		t.dropVelocity()
+		t.account.Adjust(-t.sums.paid)
+		t.sums = rowSums{}
+	}
+	t.payLog()
+}
+
+func (t *table) changes() uint64     { return t.version }
+func (t *table) step() uint64        { return t.store.Step() }
+func (t *table) setStep(step uint64) { t.store.SetStep(step) }
+
+// changed notes rows that no trainer's cache can have right, unless err kept them from changing.
+func (t *table) changed(ids []uint64, err error) error {
+	if err != nil {
+		return t.refusal(err)
+	}
+	t.version++
+	t.log.recordAll(ids)
+	t.payLog()
+	return nil
+}
 
 func (t *table) push(call *link.Call) error {
 	n := t.row.Rows(call.Request.Rows, false)
@@ -59,7 +101,7 @@ func (t *table) push(call *link.Call) error {
 	if !Finite(kernel.MaxAbs(b.Values)) {
 		return notFinite(t.name, call)
 	}
-	return t.refusal(t.store.Push(b.IDs, b.Meta, b.Values, call.Request.Step))
+	return t.changed(b.IDs, t.store.Push(b.IDs, b.Meta, b.Values, call.Request.Step))
 }
 
 func (t *table) load(call *link.Call) error {
@@ -67,15 +109,10 @@ func (t *table) load(call *link.Call) error {
 	if !ok {
 		return malformed(call)
 	}
-	return t.refusal(t.store.Set(b, call.Request.Step))
+	return t.changed(b.IDs, t.store.Set(b, call.Request.Step))
 }
 
-func (t *table) refusal(err error) error {
-	if err == nil {
-		return nil
-	}
-	return protocol.Errorf(protocol.ErrRefused, "table %q: %v", t.name, err)
-}
+func (t *table) refusal(err error) error { return refusal("table", t.name, err) }
 
 func (t *table) pull(call *link.Call) error {
 	rows := int(call.Request.Rows)
@@ -95,12 +132,7 @@ func (t *table) pull(call *link.Call) error {
 	return nil
 }
 
-func (t *table) scan(call *link.Call) error {
-	t.store.SetStep(call.Request.Step)
-	b, next, done := t.store.Scan(call.Request.Cursor, protocol.RowsPerCall(t.row.Values), call.Request.Full)
-	call.Reply.Rows, call.Reply.Cursor, call.Reply.More = uint32(len(b.IDs)), next, !done
-	call.Answer = Pack(b)
-	return nil
+func (t *table) close() {
+	t.store.Close()
+	t.dropVelocity()
 }
-
-func (t *table) close() { t.store.Close() }

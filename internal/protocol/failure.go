@@ -18,6 +18,9 @@ var kinds = [...]error{
 	wire.Failure_KIND_STOPPED:     ErrStopped,
 	wire.Failure_KIND_CHECKPOINT:  ErrCheckpoint,
 	wire.Failure_KIND_DROPPED:     ErrDropped,
+	wire.Failure_KIND_ELSEWHERE:   ErrElsewhere,
+	wire.Failure_KIND_GONE:        ErrGone,
+	wire.Failure_KIND_CLOSED:      ErrClosed,
 }
 
 // Failure puts an error, which may be nil, in the form that crosses a link.
@@ -45,4 +48,9 @@ func Cause(f *wire.Failure) error {
 		kind = kinds[f.Kind]
 	}
 	return Errorf(kind, "%s", f.Text)
+}
+
+// Passing reports whether a call that failed so is worth sending again, once the coordinator has had its say.
+func Passing(err error) bool {
+	return errors.Is(err, ErrElsewhere) || errors.Is(err, ErrGone) || errors.Is(err, ErrClosed)
 }

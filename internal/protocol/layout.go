@@ -20,6 +20,8 @@ const (
 	MaxBlob = 256 << 20
 	// MaxBlobs bounds all those of a job.
 	MaxBlobs = 1 << 30
+	// MaxReplicas is the most copies that a partition is meant to have.
+	MaxReplicas = 2
 	// MaxName keeps a job's name within the 512 bytes of gossip metadata.
 	MaxName = 255
 )

@@ -25,7 +25,7 @@ type news struct {
 }
 
 func (n *news) add(pushes uint64, cause error) {
-	if n.pushes == 0 {
+	if n.cause == nil {
 		n.cause = cause
 	}
 	n.pushes += pushes
@@ -62,8 +62,9 @@ func (l *Ledger) Settle(pushes uint64, refusal error) {
 func (l *Ledger) Lose(pushes uint64, cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.counts.Unconfirmed += pushes
-	l.lost.add(pushes, cause)
+	if l.counts.Unconfirmed += pushes; pushes > 0 {
+		l.lost.add(pushes, cause)
+	}
 }
 
 // Retry counts a payload that was sent again.
@@ -91,10 +92,13 @@ func (l *Ledger) News() error {
 func (l *Ledger) tell(n *news, kind error, fate string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if n.pushes == 0 {
+	if n.cause == nil {
 		return nil
 	}
 	err := Errorf(kind, "%d of %d pushes %s: %w", n.pushes, l.counts.Accepted, fate, n.cause)
+	if n.pushes == 0 {
+		err = Errorf(kind, "what compression had held back was %s: %w", fate, n.cause)
+	}
 	*n = news{}
 	return err
 }

@@ -9,6 +9,7 @@ type Streams struct {
 
 type verdict struct {
 	sequence uint64
+	shares   []float32
 	refusal  error
 }
 
@@ -24,22 +25,36 @@ func (s *Streams) Allow(sessions []uint64) {
 // Once runs apply if sequence is the stream's next number, and returns its verdict.
 // For a repeat it returns the stored verdict, so a lost refusal never becomes a success.
 func (s *Streams) Once(session uint64, stream uint32, sequence uint64, apply func() error) error {
+	_, err := s.Combine(session, stream, sequence, func() ([]float32, error) { return nil, apply() })
+	return err
+}
+
+// Check returns an error unless the session may write.
+func (s *Streams) Check(session uint64) error {
+	if _, open := s.sessions[session]; !open {
+		return Errorf(ErrFenced, "the session has ended")
+	}
+	return nil
+}
+
+// Combine is Once for a payload whose verdict also says what shares of it were applied.
+func (s *Streams) Combine(session uint64, stream uint32, sequence uint64, apply func() ([]float32, error)) ([]float32, error) {
 	streams, open := s.sessions[session]
 	if !open {
-		return Errorf(ErrFenced, "the session has ended")
+		return nil, s.Check(session)
 	}
 	last := streams[stream]
 	if sequence == last.sequence && sequence > 0 {
-		return last.refusal
+		return last.shares, last.refusal
 	}
 	if sequence != last.sequence+1 {
-		return Errorf(ErrInternal, "payload %d of stream %d came after payload %d", sequence, stream, last.sequence)
+		return nil, Errorf(ErrInternal, "payload %d of stream %d came after payload %d", sequence, stream, last.sequence)
 	}
 	if streams == nil {
 		streams = map[uint32]verdict{}
 		s.sessions[session] = streams
 	}
-	refusal := apply()
-	streams[stream] = verdict{sequence, refusal}
-	return refusal
+	shares, refusal := apply()
+	streams[stream] = verdict{sequence, shares, refusal}
+	return shares, refusal
 }

@@ -86,7 +86,12 @@ func (a *admission) grow() {
 	}
 }
 
-func (a *admission) bytes() int { return resident(a.memory, 8*len(a.entries), pageBytes) }
+func (a *admission) bytes() int { return resident(len(a.memory), 8*len(a.entries), pageBytes) }
+
+// growth estimates the bytes that one call may add: as many as there are.
+func (a *admission) growth() int {
+	return resident(a.maxBytes, 16*max(len(a.entries), bucketLen), pageBytes) - a.bytes()
+}
 
 func (a *admission) close() {
 	release(a.memory)

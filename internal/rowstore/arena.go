@@ -47,16 +47,14 @@ func (a *arena) reserve(n int) error {
 
 func (a *arena) chunkAfter(room int) int { return min(room+a.first, a.limit-room) }
 
-// bytes returns the memory taken when the first n items have been touched.
-func (a *arena) bytes(n int) int {
-	total, left := 0, n*a.stride
-	for _, chunk := range a.chunks {
-		page := pageBytes
-		if len(chunk) >= minHuge {
+// bytes returns the memory taken when the first n items have been touched, whether or not they are reserved yet.
+func (a *arena) bytes(n int) (total int) {
+	for room := 0; room < min(n, a.limit); room += a.chunkAfter(room) {
+		size, page := a.chunkAfter(room)*a.stride, pageBytes
+		if size >= minHuge {
 			page = hugeBytes
 		}
-		total += resident(chunk, left, page)
-		left = max(0, left-len(chunk))
+		total += resident(size, (n-room)*a.stride, page)
 	}
 	return total
 }

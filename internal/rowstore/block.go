@@ -10,7 +10,7 @@ type Block struct {
 
 // Set makes or overwrites rows, bypassing admission but not MaxBytes. Without State or Meta,
 // those start afresh; a table that evicts nothing ignores Meta. Of repeated ids, the last wins.
-// After an error, nothing has changed.
+// After an error, no row has changed.
 func (s *Store) Set(b Block, step uint64) error {
 	n := len(b.IDs)
 	if len(b.Values) != n*s.dim {
@@ -20,10 +20,10 @@ func (s *Store) Set(b Block, step uint64) error {
 		return invalid("got %d floats of state and %d words of metadata for %d ids, want %d and %d a row",
 			len(b.State), len(b.Meta), n, s.stateLen, usageLen)
 	}
-	if err := s.reserve(n); err != nil {
+	s.SetStep(step)
+	if err := s.Reserve(b.IDs); err != nil {
 		return err
 	}
-	s.SetStep(step)
 	var g guesses
 	for i, id := range b.IDs {
 		if i%batchLen == 0 {
@@ -48,8 +48,11 @@ func (s *Store) Set(b Block, step uint64) error {
 				last = saved
 			}
 		}
-		s.setUsage(row, frequency, last)
+		if s.setUsage(row, frequency, last); s.expired(row) {
+			s.removals++
+		}
 	}
+	s.wrote(b.IDs)
 	return nil
 }
 
@@ -57,6 +60,11 @@ func (s *Store) Set(b Block, step uint64) error {
 // and Meta. A scan starts at cursor 0, and the store may change between its pages: a row that
 // exists throughout appears exactly once.
 func (s *Store) Scan(cursor uint64, limit int, full bool) (b Block, next uint64, done bool) {
+	return s.ScanSince(nil, cursor, limit, full)
+}
+
+// ScanSince is Scan of the rows that were made or changed after a mark, or of all if that is nil.
+func (s *Store) ScanSince(since *Mark, cursor uint64, limit int, full bool) (b Block, next uint64, done bool) {
 	end := uint64(s.used)
 	if cursor >= end {
 		return Block{}, cursor, true
@@ -71,6 +79,11 @@ func (s *Store) Scan(cursor uint64, limit int, full bool) (b Block, next uint64,
 		b.Meta = make([]uint32, 0, limit*usageLen)
 	}
 	for ; cursor < end && len(b.IDs) < limit; cursor++ {
+		if since != nil {
+			if cursor = s.nextChanged(since, cursor); cursor == end {
+				break
+			}
+		}
 		row := s.rows.at(uint32(cursor))
 		if !s.live(row) {
 			continue

@@ -78,6 +78,7 @@ func (s *Store) reuse() uint32 {
 		return noRow
 	}
 	n := s.victim()
+	s.removals++
 	s.index.remove(*idAt(s.rows.at(n)))
 	return n
 }

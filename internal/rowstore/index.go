@@ -109,12 +109,15 @@ func (x *index) remove(id uint64) {
 }
 
 // reserve makes sure that growing to so many rows cannot fail.
-func (x *index) reserve(rows int) error {
+func (x *index) reserve(rows int) error { return x.memory.reserve(x.shapeAt(rows).segments() - 1) }
+
+// shapeAt returns the shape that the index has once it holds so many rows.
+func (x *index) shapeAt(rows int) shape {
 	s := x.shape
 	for s.holds() < rows {
 		s = s.next()
 	}
-	return x.memory.reserve(s.segments() - 1)
+	return s
 }
 
 // grow doubles the only segment or splits the next, and inserts its entries again.
@@ -154,7 +157,11 @@ func (x *index) grow() {
 	}
 }
 
-func (x *index) bytes() int { return heapBytes(x.shape) + x.memory.bytes(x.shape.segments()-1) }
+// bytes returns the memory taken with so many rows.
+func (x *index) bytes(rows int) int {
+	s := x.shapeAt(rows)
+	return heapBytes(s) + x.memory.bytes(s.segments()-1)
+}
 
 // maxIndexBytes returns the most memory that an index of so many rows takes.
 func maxIndexBytes(rows int) int {

@@ -20,6 +20,12 @@ func newInitializer(v *wire.Variable) initializer {
 	return initializer{kind: v.Table.Init, scale: float32(v.Table.InitScale), key: xxh3.HashStringSeed(v.Name, v.Table.Seed)}
 }
 
+// Initial returns a function that gives a row of the table its first values.
+func Initial(v *wire.Variable) func(row []float32, id uint64) {
+	in := newInitializer(v)
+	return in.fill
+}
+
 func (in *initializer) fill(row []float32, id uint64) {
 	switch in.kind {
 	case wire.Table_INIT_CONSTANT:

@@ -44,12 +44,12 @@ func cost(n int) int {
 	return roundUp(n, pageBytes)
 }
 
-// resident returns the memory that b takes when its first used bytes have been touched.
-func resident(b []byte, used, page int) int {
-	if len(b) <= maxHeap {
-		return cost(len(b))
+// resident returns the memory that allocate(n) takes when its first used bytes have been touched.
+func resident(n, used, page int) int {
+	if n <= maxHeap {
+		return cost(n)
 	}
-	return min(cost(len(b)), roundUp(used, page))
+	return min(cost(n), roundUp(used, page))
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }

@@ -1,10 +1,9 @@
 package rowstore
 
 import (
-	"cmp"
 	"unsafe"
 
-	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/quota"
 	"github.com/braid-ml/braid/internal/update"
 	"github.com/braid-ml/braid/internal/wire"
 )
@@ -23,6 +22,8 @@ type Store struct {
 	index     index
 	admission admission
 	eviction
+	tracking
+	charge
 }
 
 // New returns an empty store for one of a table's partitions, which share MaxBytes evenly.
@@ -40,7 +41,7 @@ func New(v *wire.Variable, partitions int) (*Store, error) {
 	}
 	s := &Store{
 		dim: int(t.Dim), stateLen: updater.StateLen(int(t.Dim)), header: idBytes + 4*MetaLen(v),
-		updater: updater, initial: newInitializer(v),
+		updater: updater, initial: newInitializer(v), charge: charge{account: new(quota.Account)},
 		eviction: eviction{evicts: MetaLen(v) > 0, limited: t.MaxBytes > 0, maxAge: uint32(t.MaxAge), free: noRow},
 	}
 	stride := s.header + 4*(s.dim+s.stateLen)
@@ -104,13 +105,38 @@ func (s *Store) read(ids []uint64, rows []float32, found []byte) {
 // counts[i] is the number of pushes merged into the i'th; nil means one each.
 // After an error, nothing has been applied.
 func (s *Store) Push(ids []uint64, counts []uint32, grads []float32, step uint64) error {
-	if len(grads) != len(ids)*s.dim || len(counts) != 0 && len(counts) != len(ids) {
+	if len(grads) != len(ids)*s.dim {
+		return invalid("got %d values for %d ids of dim %d", len(grads), len(ids), s.dim)
+	}
+	return s.Change(ids, counts, step, func(i int, values, state []float32, _ bool) {
+		s.updater.Apply(values, state, grads[i*s.dim:(i+1)*s.dim])
+	})
+}
+
+// Amend is Push, but a gradient with a count of 0 belongs to earlier pushes, and makes no update of its own.
+func (s *Store) Amend(ids []uint64, counts []uint32, grads []float32, step uint64) error {
+	if len(grads) != len(ids)*s.dim || len(counts) != len(ids) {
 		return invalid("got %d values and %d counts for %d ids of dim %d", len(grads), len(counts), len(ids), s.dim)
 	}
-	if err := cmp.Or(s.reserve(len(ids)), s.admission.reserve()); err != nil {
+	return s.Change(ids, counts, step, func(i int, values, state []float32, _ bool) {
+		if grad := grads[i*s.dim:][:s.dim]; counts[i] == 0 {
+			s.updater.Amend(values, state, grad)
+		} else {
+			s.updater.Apply(values, state, grad)
+		}
+	})
+}
+
+// Change is Push with the caller's own arithmetic. It calls change for the i'th id
+// if that has a row or is admitted, and says whether the row was just made.
+func (s *Store) Change(ids []uint64, counts []uint32, step uint64, change func(i int, values, state []float32, made bool)) error {
+	if len(counts) != 0 && len(counts) != len(ids) {
+		return invalid("got %d counts for %d ids", len(counts), len(ids))
+	}
+	s.SetStep(step) // first, or a full store would never see its rows expire
+	if err := s.Reserve(ids); err != nil {
 		return err
 	}
-	s.SetStep(step)
 	s.pushes++
 	var g guesses
 	for i, id := range ids {
@@ -122,7 +148,8 @@ func (s *Store) Push(ids []uint64, counts []uint32, grads []float32, step uint64
 			count = max(1, counts[i])
 		}
 		row := s.confirm(id, g[i%batchLen])
-		if row == nil || s.expired(row) {
+		made := row == nil || s.expired(row)
+		if made {
 			if !s.admission.admit(id, count) {
 				continue
 			}
@@ -137,29 +164,25 @@ func (s *Store) Push(ids []uint64, counts []uint32, grads []float32, step uint64
 			s.setUsage(row, usageAt(row).frequency+min(count, maxFrequency), s.now())
 		}
 		values, state := s.valuesAndState(row)
-		s.updater.Apply(values, state, grads[i*s.dim:(i+1)*s.dim])
+		change(i, values, state, made)
 	}
+	s.wrote(ids)
 	return nil
 }
 
-// reserve maps what n more rows may need, so that adding them cannot fail.
-func (s *Store) reserve(n int) error {
-	rows := s.used + n
-	if rows > s.rows.limit && !s.limited {
-		return protocol.Errorf(protocol.ErrRefused, "a partition holds at most %d rows; add shards or set MaxBytes", maxRows)
+// wrote ends a call that changed the rows of ids.
+func (s *Store) wrote(ids []uint64) {
+	s.track(ids)
+	if s.used > s.paidRows || s.admission.maxBytes > 0 || len(s.marks) > 0 {
+		s.settle()
 	}
-	rows = min(rows, s.rows.limit)
-	return cmp.Or(s.rows.reserve(rows), s.index.reserve(rows))
 }
 
 // add returns a row for an id that has none. The caller sets its usage, values and state.
 func (s *Store) add(id uint64) unsafe.Pointer {
 	n := s.reuse()
 	if n == noRow {
-		n = uint32(s.used)
-		if s.used++; s.used > s.index.shape.holds() {
-			s.index.grow()
-		}
+		n = s.extend()
 	}
 	s.newest = n
 	row := s.rows.at(n)
@@ -167,6 +190,17 @@ func (s *Store) add(id uint64) unsafe.Pointer {
 	s.index.insert(id, n)
 	return row
 }
+
+// extend hands out a row that has never been used.
+func (s *Store) extend() uint32 {
+	if s.used++; s.used > s.index.shape.holds() {
+		s.index.grow()
+	}
+	return uint32(s.used - 1)
+}
+
+// Step returns the highest step that the store has been told.
+func (s *Store) Step() uint64 { return s.step }
 
 // SetRate changes the rule's base rate.
 func (s *Store) SetRate(rate float64) { s.updater.SetRate(rate) }
@@ -194,7 +228,7 @@ func (s *Store) Len() int {
 
 // Bytes returns the memory that the store takes.
 func (s *Store) Bytes() int64 {
-	return int64(fixedBytes + s.rows.bytes(s.used) + s.index.bytes() + s.admission.bytes())
+	return int64(fixedBytes + s.rows.bytes(s.used) + s.index.bytes(s.used) + s.admission.bytes())
 }
 
 // Close releases the rows and leaves the store empty. It may be repeated.
@@ -202,6 +236,8 @@ func (s *Store) Close() {
 	s.rows.close()
 	s.index.memory.close()
 	s.admission.close()
+	s.account.Adjust(-s.paid)
+	s.charge, s.tracking = charge{account: s.account}, tracking{}
 	s.used, s.index = 0, newIndex(&s.rows)
 	s.eviction = eviction{evicts: s.evicts, limited: s.limited, maxAge: s.maxAge, free: noRow}
 }

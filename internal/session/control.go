@@ -75,6 +75,7 @@ func (s *Session) report() {
 	tick := time.NewTicker(reportEvery)
 	defer tick.Stop()
 	var silence time.Duration
+	var step uint64
 	for stalled := 0; ; {
 		select {
 		case <-tick.C:
@@ -86,15 +87,22 @@ func (s *Session) report() {
 		if shard := outcome.GetSilent(); shard == nil {
 			silence = 0
 		} else if silence += reportEvery; silence > s.Node.Timeout() {
-			s.cancel(protocol.Errorf(protocol.ErrShardLost, "shard %s at %s is lost: no answer for %v", shard.Name, shard.Addr, s.Node.Timeout()))
+			s.cancel(protocol.LostShard(shard, "no answer for "+s.Node.Timeout().String()))
 		}
-		if len(outcome.GetWaits()) == 0 {
+		awaited := outcome.GetWaits()
+		if late := s.stragglers(s.ctx); late != "" {
+			awaited = append(slices.Clip(awaited), late)
+		}
+		if len(awaited) == 0 {
 			stalled = 0
 			s.waits.Store(nil)
 			continue
 		}
-		waits := strings.Join(outcome.Waits, ", and for ")
+		waits := strings.Join(awaited, ", and for ")
 		s.waits.Store(&waits)
+		if now := s.Step.Load(); now != step {
+			stalled, step = 0, now
+		}
 		if stalled++; stalled%logEvery == logFirst {
 			s.Node.Log().Info("waiting for "+waits, "job", s.Job)
 		}
@@ -141,6 +149,11 @@ func (s *Session) Await(ctx context.Context, name string) ([]byte, error) {
 func (s *Session) Describe(ctx context.Context) (*wire.Outcome, error) {
 	outcome, _, err := s.ask(ctx, plain(wire.Plain_PLAIN_DESCRIBE), nil)
 	return outcome, err
+}
+
+// Saved tells the coordinator where a checkpoint is, in the words with which a loss will name it.
+func (s *Session) Saved(ctx context.Context, where string) error {
+	return s.command(ctx, &wire.Control{Command: &wire.Control_Saved{Saved: where}})
 }
 
 // SetRate returns once every shard uses the rate for the variable.

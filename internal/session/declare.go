@@ -1,14 +1,15 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/merge"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/routing"
 	"github.com/braid-ml/braid/internal/wire"
 )
 
@@ -17,6 +18,9 @@ type Declaration struct {
 	*wire.Variable
 	Priority int32
 	Mean     bool
+	// Mode is nil for Async.
+	Mode        *wire.Mode
+	Compression merge.Compression
 	// Snapshot has a dense variable's first values, and receives the job's. A reader may leave it nil.
 	Snapshot *merge.Snapshot
 }
@@ -28,12 +32,14 @@ type Binding struct {
 	Session *Session
 	Batch   *merge.Batch
 	// Either the first two are set, or the last.
-	Dense    *merge.Dense
+	Dense    Dense
 	Snapshot *merge.Snapshot
-	Table    *merge.Table
+	Table    Table
+	// Local is one of those again, if the rule runs on this trainer.
+	Local interface{ SetRate(float64) }
 
-	routes   []merge.Route
-	shards   []link.Target // of the routes, each once
+	group    *routing.Group
+	routes   []*routing.Route // the group's
 	priority int32
 }
 
@@ -41,38 +47,48 @@ type Binding struct {
 // fetches the dense ones. Half a load would hold up other trainers, so only the
 // session's end interrupts it.
 func (s *Session) Declare(declarations []Declaration) ([]*Binding, error) {
-	variables := make([]*wire.Variable, len(declarations))
-	for i, d := range declarations {
-		variables[i] = d.Variable
+	declared := new(wire.Declare)
+	for _, d := range declarations {
+		declared.Variables, declared.Modes = append(declared.Variables, d.Variable), append(declared.Modes, cmp.Or(d.Mode, new(wire.Mode)))
 	}
-	bindings, err := s.register(s.ctx, variables, func(i int, b *Binding) error {
+	bindings, err := s.register(s.ctx, declared, func(i int, b *Binding) error {
 		return b.loadSnapshot(s.ctx, declarations[i].Snapshot)
 	})
 	if err != nil {
 		return nil, err
 	}
-	batches := s.batch(declarations, bindings)
-	if err := s.start(batches); err != nil {
+	batches, err := s.batch(declarations, bindings)
+	if err == nil {
+		err = s.start(batches)
+	}
+	if err == nil {
+		err = s.flush(s.ctx, batches, merge.Fetch|merge.Exact)
+	}
+	if err != nil {
 		return nil, err
 	}
-	return bindings, flush(s.ctx, batches, true)
+	s.pace(batches)
+	return bindings, nil
 }
 
 // register declares variables, and calls load for each that this session is the first to declare.
-func (s *Session) register(ctx context.Context, variables []*wire.Variable, load func(int, *Binding) error) ([]*Binding, error) {
+func (s *Session) register(ctx context.Context, declared *wire.Declare, load func(int, *Binding) error) ([]*Binding, error) {
 	if s.role != wire.Open_ROLE_READER {
 		if err := put(ctx, s, s.declaring, struct{}{}); err != nil {
 			return nil, err
 		}
 		defer func() { <-s.declaring }()
 	}
-	outcome, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Declare{Declare: &wire.Declare{Variables: variables}}}, nil)
+	outcome, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Declare{Declare: declared}}, nil)
 	if err != nil {
 		return nil, err
 	}
-	bindings := s.locate(outcome)
-	if len(outcome.GetLoad()) == 0 {
-		return bindings, nil
+	if outcome.GetAligns() && outcome.Step < s.Step.Load() {
+		s.Step.Store(outcome.Step)
+	}
+	bindings, err := s.locate(outcome)
+	if err != nil || len(outcome.GetLoad()) == 0 {
+		return bindings, err
 	}
 	missing := outcome.Load // in the order of declaring
 	for i, b := range bindings {
@@ -88,27 +104,20 @@ func (s *Session) register(ctx context.Context, variables []*wire.Variable, load
 }
 
 // locate makes bindings that can read and load, but not yet push.
-func (s *Session) locate(outcome *wire.Outcome) []*Binding {
-	shards := make([]link.Target, len(outcome.GetShards()))
-	for i, shard := range outcome.GetShards() {
-		shards[i] = s.Node.Shard(shard)
-	}
-	var bindings []*Binding
+func (s *Session) locate(outcome *wire.Outcome) (bindings []*Binding, err error) {
+	s.router.Follow(outcome)
 	for _, p := range outcome.GetPlacements() {
-		b := &Binding{Placement: p, Session: s}
-		for i, owner := range p.Owners {
-			b.routes = append(b.routes, merge.Route{Shard: shards[owner], Partition: p.First + uint64(i)})
-			if !slices.Contains(p.Owners[:i], owner) {
-				b.shards = append(b.shards, shards[owner])
-			}
+		group, err := s.router.Routes(p)
+		if err != nil {
+			return nil, err
 		}
-		bindings = append(bindings, b)
+		bindings = append(bindings, &Binding{Placement: p, Session: s, group: group, routes: group.Routes})
 	}
-	return bindings
+	return bindings, nil
 }
 
 func (b *Binding) pipeline(ctx context.Context, consume func(*link.Call) error) *pipeline {
-	return &pipeline{ctx: ctx, session: b.Session, shards: b.shards, priority: b.priority, consume: consume}
+	return &pipeline{ctx: ctx, session: b.Session, group: b.group, priority: b.priority, consume: consume}
 }
 
 func (b *Binding) loadSnapshot(ctx context.Context, snapshot *merge.Snapshot) error {
@@ -128,55 +137,4 @@ func (b *Binding) loadSnapshot(ctx context.Context, snapshot *merge.Snapshot) er
 		}
 	}
 	return p.finish()
-}
-
-// batch gives each binding its merge buffer. Fused variables of one priority share a batch.
-func (s *Session) batch(declarations []Declaration, bindings []*Binding) []*merge.Batch {
-	type key struct {
-		partition uint64
-		priority  int32
-	}
-	dense := map[key]*merge.DenseBatch{}
-	var batches []*merge.Batch
-	for i, b := range bindings {
-		d := declarations[i]
-		b.priority = d.Priority
-		config := merge.Config{
-			Routes: b.routes, Shards: b.shards, Priority: d.Priority, Session: s.id,
-			MaxMerge: s.MaxMerge, MaxBytes: s.MaxBytes, Ledger: s.Ledger, Step: &s.Step,
-		}
-		if b.Variable.Table != nil {
-			b.Table = merge.NewTable(config, b.Variable, d.Mean)
-			b.Batch = &b.Table.Batch
-			batches = append(batches, b.Batch)
-			continue
-		}
-		k := key{b.First, d.Priority}
-		if dense[k] == nil {
-			dense[k] = merge.NewDenseBatch(config)
-			batches = append(batches, &dense[k].Batch)
-		}
-		if b.Snapshot = d.Snapshot; b.Snapshot == nil {
-			b.Snapshot = merge.EmptySnapshot(protocol.Values(b.Variable.Shape))
-		}
-		b.Batch, b.Dense = &dense[k].Batch, dense[k].Add(b.Placement, b.Snapshot, d.Mean)
-	}
-	return batches
-}
-
-// start gives each batch a stream and a sender.
-func (s *Session) start(batches []*merge.Batch) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.draining {
-		return protocol.ErrStopped
-	}
-	if s.ctx.Err() != nil {
-		return context.Cause(s.ctx)
-	}
-	for _, b := range batches {
-		b.Stream = uint32(loadStreams + len(s.batches))
-		s.batches, s.stops = append(s.batches, b), append(s.stops, s.Node.StartSender(b, s.cancel))
-	}
-	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/braid-ml/braid/internal/link"
-	"github.com/braid-ml/braid/internal/merge"
+	"github.com/braid-ml/braid/internal/routing"
 	"github.com/braid-ml/braid/internal/wire"
 )
 
@@ -50,7 +50,7 @@ var futures = sync.Pool{New: func() any {
 type pipeline struct {
 	ctx      context.Context
 	session  *Session
-	shards   []link.Target
+	group    *routing.Group
 	priority int32
 	consume  func(*link.Call) error // may be nil
 	pending  []*future
@@ -58,7 +58,7 @@ type pipeline struct {
 }
 
 // send sends the call that prepare fills in.
-func (p *pipeline) send(route merge.Route, prepare func(*link.Call)) error {
+func (p *pipeline) send(route *routing.Route, prepare func(*link.Call)) error {
 	s := p.session
 	if len(p.pending) == depth {
 		if err := p.next(); err != nil {
@@ -89,7 +89,7 @@ func (p *pipeline) send(route merge.Route, prepare func(*link.Call)) error {
 		r.Session, r.Stream, r.Sequence = s.id, f.stream.id, f.stream.last[r.Partition]
 	}
 	p.pending = append(p.pending, f)
-	p.cork.Send(route.Shard, &f.Call)
+	p.cork.Send(route.For(&f.Call), &f.Call)
 	return nil
 }
 
@@ -114,7 +114,7 @@ func (p *pipeline) next() error {
 func (p *pipeline) finish() error {
 	p.cork.Flush()
 	unanswered := func(f *future) bool { return len(f.answered) == 0 }
-	link.Poll(p.shards, func() bool { return !slices.ContainsFunc(p.pending, unanswered) || p.ctx.Err() != nil })
+	link.Poll(p.group.Shards(), func() bool { return !slices.ContainsFunc(p.pending, unanswered) || p.ctx.Err() != nil })
 	for len(p.pending) > 0 {
 		if err := p.next(); err != nil {
 			return err

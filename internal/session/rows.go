@@ -28,8 +28,19 @@ var gatherings = sync.Pool{New: func() any { return new(gathering) }}
 // Dim returns the length of a table's rows.
 func (b *Binding) Dim() int { return int(b.Variable.Table.GetDim()) }
 
-// Pull reads the rows of ids, each distinct one once. With found, it is a lookup.
-func (b *Binding) Pull(ctx context.Context, ids []uint64, rows []float32, found []bool) error {
+// Pull reads the rows of ids as training sees them.
+func (b *Binding) Pull(ctx context.Context, ids []uint64, rows []float32) error {
+	if cached, ok := b.Table.(*merge.LocalTable); ok {
+		return cached.Pull(ctx, ids, rows)
+	}
+	if !b.Batch.Compression.Pull.Exact() {
+		return b.fetchCoded(ctx, ids, rows)
+	}
+	return b.Read(ctx, ids, rows, nil)
+}
+
+// Read reads the rows of ids from the shards, each distinct one once. With found, it is a lookup.
+func (b *Binding) Read(ctx context.Context, ids []uint64, rows []float32, found []bool) error {
 	g := gatherings.Get().(*gathering)
 	defer g.recycle()
 	g.Reset(len(b.routes))

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/merge"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/routing"
 	"github.com/braid-ml/braid/internal/wire"
 )
 
@@ -28,6 +30,7 @@ type Config struct {
 	// These are needed only to bind variables.
 	Ledger             *protocol.Ledger
 	MaxMerge, MaxBytes int
+	CacheBytes         int64
 }
 
 // Session is safe for concurrent use.
@@ -41,7 +44,9 @@ type Session struct {
 	id     uint64
 	role   wire.Open_Role
 	ctx    context.Context
-	cancel context.CancelCauseFunc
+	end    context.CancelCauseFunc
+	router *routing.Router
+	saved  atomic.Pointer[string] // where the last checkpoint is; nil until the session is open
 	ended  chan struct{}
 
 	calls      chan struct{} // a token for each read or load that is unanswered
@@ -56,20 +61,21 @@ type Session struct {
 
 	mu       sync.Mutex
 	batches  []*merge.Batch // only appended to
+	paced    []*merge.Batch // those that act at a step
 	stops    []func()
 	draining bool
 }
 
 func newSession(config Config, role wire.Open_Role) *Session {
 	s := &Session{
-		Config: config, id: rand.Uint64(), role: role, ended: make(chan struct{}),
+		Config: config, id: rand.Uint64() | 1, router: routing.New(config.Node), role: role, ended: make(chan struct{}),
 		calls: make(chan struct{}, maxCalls), streams: make(chan *stream, loadStreams),
 		declaring: make(chan struct{}, 1), publishing: make(chan struct{}, 1),
 	}
 	for i := range uint32(loadStreams) {
 		s.streams <- &stream{id: i, last: map[uint64]uint64{}}
 	}
-	s.ctx, s.cancel = context.WithCancelCause(config.Node.Context())
+	s.ctx, s.end = context.WithCancelCause(config.Node.Context())
 	go func() {
 		s.report()
 		s.release()
@@ -94,8 +100,32 @@ func Open(ctx context.Context, config Config, role wire.Open_Role, fresh bool) (
 	if outcome.GetDropped() {
 		s.Node.Log().Info("dropped what an earlier run left of the job", "job", s.Job)
 	}
+	s.saved.Store(&outcome.Saved)
 	s.send(plain(wire.Plain_PLAIN_WATCH), nil, func(call *link.Call) { s.cancel(call.Err()) })
+	go s.follow(outcome.Version)
 	return s, nil
+}
+
+// follow keeps the routes current until the session ends.
+func (s *Session) follow(version uint64) {
+	for {
+		outcome, _, err := s.ask(s.ctx, &wire.Control{Command: &wire.Control_Follow{Follow: version}}, nil)
+		if err != nil {
+			s.cancel(err)
+			return
+		}
+		version = outcome.Version
+		s.saved.Store(&outcome.Saved)
+		s.router.Follow(outcome)
+	}
+}
+
+// cancel ends the session, unless it has ended. A loss names the way out.
+func (s *Session) cancel(cause error) {
+	if saved := s.saved.Load(); saved != nil && errors.Is(cause, protocol.ErrShardLost) {
+		cause = protocol.Lost(cause, *saved)
+	}
+	s.end(cause)
 }
 
 // Drop frees a job that has no trainers.
@@ -104,6 +134,14 @@ func Drop(ctx context.Context, config Config) error {
 	defer s.Close(ctx, protocol.ErrStopped)
 	_, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Drop{Drop: config.Job}}, nil)
 	return err
+}
+
+// Status describes the cluster.
+func Status(ctx context.Context, config Config) (*wire.Status, error) {
+	s := newSession(config, wire.Open_ROLE_READER)
+	defer s.cancel(protocol.ErrStopped)
+	outcome, _, err := s.ask(ctx, plain(wire.Plain_PLAIN_STATUS), nil)
+	return outcome.GetStatus(), err
 }
 
 // Context ends with the session, and has the cause.
@@ -133,6 +171,7 @@ func (s *Session) release() {
 		b.Fail(context.Cause(s.ctx))
 		s.stops[i]()
 	}
+	s.router.Close(context.Cause(s.ctx))
 	close(s.ended)
 }
 
@@ -143,41 +182,11 @@ func (s *Session) check(err error) error {
 	}
 	fatal := []error{protocol.ErrFenced, protocol.ErrDropped, protocol.ErrShardLost, protocol.ErrUnreachable, protocol.ErrInternal}
 	if slices.ContainsFunc(fatal, func(kind error) bool { return errors.Is(err, kind) }) {
-		s.cancel(err)
-	}
-	return err
-}
-
-// Flush waits until all pushes so far are settled. With fetch, it renews the dense snapshots too.
-func (s *Session) Flush(ctx context.Context, fetch bool) error {
-	s.mu.Lock()
-	batches := s.batches
-	s.mu.Unlock()
-	return flush(ctx, batches, fetch)
-}
-
-func flush(ctx context.Context, batches []*merge.Batch, fetch bool) error {
-	flights := make([]uint64, len(batches))
-	for i, b := range batches {
-		flights[i] = b.Mark(fetch)
-	}
-	for i, b := range batches {
-		if err := b.Await(ctx, flights[i]); err != nil {
-			return err
+		if s.cancel(err); errors.Is(err, protocol.ErrShardLost) {
+			return context.Cause(s.ctx)
 		}
 	}
-	return nil
-}
-
-// Drain refuses further pushes, and waits until the earlier ones are settled.
-func (s *Session) Drain(ctx context.Context) error {
-	s.mu.Lock()
-	s.draining = true
-	for _, b := range s.batches {
-		b.Close(protocol.ErrStopped)
-	}
-	s.mu.Unlock()
-	return s.Flush(ctx, false)
+	return err
 }
 
 // put sends v on c, and take receives from c, unless ctx or the session ends first.
@@ -186,7 +195,7 @@ func put[T any](ctx context.Context, s *Session, c chan<- T, v T) error {
 	case c <- v:
 		return nil
 	case <-ctx.Done():
-		return ctx.Err()
+		return cmp.Or(context.Cause(s.ctx), ctx.Err()) // ctx may be the session's own
 	case <-s.ctx.Done():
 		return context.Cause(s.ctx)
 	}
@@ -197,7 +206,7 @@ func take[T any](ctx context.Context, s *Session, c <-chan T) (v T, err error) {
 	case v = <-c:
 		return v, nil
 	case <-ctx.Done():
-		return v, ctx.Err()
+		return v, cmp.Or(context.Cause(s.ctx), ctx.Err())
 	case <-s.ctx.Done():
 		return v, context.Cause(s.ctx)
 	}

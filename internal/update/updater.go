@@ -2,6 +2,7 @@ package update
 
 import (
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -70,6 +71,9 @@ func (u *Updater) SetStep(step uint64) {
 	}
 }
 
+// Step returns the step that the schedule is at, or 0 if there is none.
+func (u *Updater) Step() uint64 { return u.step }
+
 func (u *Updater) schedule() {
 	rate := u.rule.Rate * fraction(u.rule.Schedule, u.step)
 	u.rate = float32(rate)
@@ -137,6 +141,18 @@ func (u *Updater) Apply(values, state, grad []float32) {
 			kernel.FTRL(values, state[:n], state[n:], grad, &u.ftrl)
 		}
 	}
+}
+
+// Amend adds what grad contributes to an update, without the rest of one: momentum
+// does not run on, nothing decays, and Adam does not count it.
+func (u *Updater) Amend(values, state, grad []float32) {
+	n := len(values)
+	with, without := slices.Concat(values, state), slices.Concat(values, state)
+	u.Apply(with[:n], with[n:], grad)
+	u.Apply(without[:n], without[n:], make([]float32, n))
+	kernel.Axpy(with, -1, without)
+	kernel.Add(values, with[:n])
+	kernel.Add(state, with[n:])
 }
 
 func (u *Updater) rowAdagrad(values []float32, sum *float32, grad []float32) {

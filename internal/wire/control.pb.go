@@ -38,6 +38,10 @@ const (
 	Plain_PLAIN_CLOSE Plain = 5
 	// The session has restored the whole job, which others may now open.
 	Plain_PLAIN_RESTORED Plain = 6
+	// The trainer will take no more steps. The answer comes once the shards know.
+	Plain_PLAIN_LEAVE Plain = 7
+	// Lists the cluster's jobs and shards. It needs no session.
+	Plain_PLAIN_STATUS Plain = 8
 )
 
 // Enum value maps for Plain.
@@ -50,6 +54,8 @@ var (
 		4: "PLAIN_WATCH",
 		5: "PLAIN_CLOSE",
 		6: "PLAIN_RESTORED",
+		7: "PLAIN_LEAVE",
+		8: "PLAIN_STATUS",
 	}
 	Plain_value = map[string]int32{
 		"PLAIN_UNSPECIFIED": 0,
@@ -59,6 +65,8 @@ var (
 		"PLAIN_WATCH":       4,
 		"PLAIN_CLOSE":       5,
 		"PLAIN_RESTORED":    6,
+		"PLAIN_LEAVE":       7,
+		"PLAIN_STATUS":      8,
 	}
 )
 
@@ -102,21 +110,27 @@ const (
 	Failure_KIND_STOPPED     Failure_Kind = 7
 	Failure_KIND_CHECKPOINT  Failure_Kind = 8
 	Failure_KIND_DROPPED     Failure_Kind = 9
+	Failure_KIND_ELSEWHERE   Failure_Kind = 10
+	Failure_KIND_GONE        Failure_Kind = 11
+	Failure_KIND_CLOSED      Failure_Kind = 12
 )
 
 // Enum value maps for Failure_Kind.
 var (
 	Failure_Kind_name = map[int32]string{
-		0: "KIND_UNSPECIFIED",
-		1: "KIND_INVALID",
-		2: "KIND_MISMATCH",
-		3: "KIND_REFUSED",
-		4: "KIND_SHARD_LOST",
-		5: "KIND_FENCED",
-		6: "KIND_UNREACHABLE",
-		7: "KIND_STOPPED",
-		8: "KIND_CHECKPOINT",
-		9: "KIND_DROPPED",
+		0:  "KIND_UNSPECIFIED",
+		1:  "KIND_INVALID",
+		2:  "KIND_MISMATCH",
+		3:  "KIND_REFUSED",
+		4:  "KIND_SHARD_LOST",
+		5:  "KIND_FENCED",
+		6:  "KIND_UNREACHABLE",
+		7:  "KIND_STOPPED",
+		8:  "KIND_CHECKPOINT",
+		9:  "KIND_DROPPED",
+		10: "KIND_ELSEWHERE",
+		11: "KIND_GONE",
+		12: "KIND_CLOSED",
 	}
 	Failure_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -129,6 +143,9 @@ var (
 		"KIND_STOPPED":     7,
 		"KIND_CHECKPOINT":  8,
 		"KIND_DROPPED":     9,
+		"KIND_ELSEWHERE":   10,
+		"KIND_GONE":        11,
+		"KIND_CLOSED":      12,
 	}
 )
 
@@ -157,6 +174,124 @@ func (x Failure_Kind) Number() protoreflect.EnumNumber {
 // Deprecated: Use Failure_Kind.Descriptor instead.
 func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_braid_wire_control_proto_rawDescGZIP(), []int{0, 0}
+}
+
+type Report_Kind int32
+
+const (
+	Report_KIND_UNSPECIFIED Report_Kind = 0
+	// The joiner has caught up.
+	Report_KIND_JOINED Report_Kind = 1
+	// The primary takes no more calls, and the heir has all that it took.
+	Report_KIND_SEALED Report_Kind = 2
+	// The copy on `shard` is useless, by `failure`.
+	Report_KIND_BROKEN Report_Kind = 3
+	// The primary cannot reach `shard`.
+	Report_KIND_STUCK Report_Kind = 4
+)
+
+// Enum value maps for Report_Kind.
+var (
+	Report_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_JOINED",
+		2: "KIND_SEALED",
+		3: "KIND_BROKEN",
+		4: "KIND_STUCK",
+	}
+	Report_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"KIND_JOINED":      1,
+		"KIND_SEALED":      2,
+		"KIND_BROKEN":      3,
+		"KIND_STUCK":       4,
+	}
+)
+
+func (x Report_Kind) Enum() *Report_Kind {
+	p := new(Report_Kind)
+	*p = x
+	return p
+}
+
+func (x Report_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Report_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_braid_wire_control_proto_enumTypes[2].Descriptor()
+}
+
+func (Report_Kind) Type() protoreflect.EnumType {
+	return &file_braid_wire_control_proto_enumTypes[2]
+}
+
+func (x Report_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Report_Kind.Descriptor instead.
+func (Report_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{3, 0}
+}
+
+type Mode_Kind int32
+
+const (
+	// Async.
+	Mode_KIND_UNSPECIFIED Mode_Kind = 0
+	Mode_KIND_BOUNDED     Mode_Kind = 1
+	Mode_KIND_SYNC        Mode_Kind = 2
+	Mode_KIND_HALF_ASYNC  Mode_Kind = 3
+	Mode_KIND_GEO         Mode_Kind = 4
+	Mode_KIND_DILOCO      Mode_Kind = 5
+)
+
+// Enum value maps for Mode_Kind.
+var (
+	Mode_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_BOUNDED",
+		2: "KIND_SYNC",
+		3: "KIND_HALF_ASYNC",
+		4: "KIND_GEO",
+		5: "KIND_DILOCO",
+	}
+	Mode_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"KIND_BOUNDED":     1,
+		"KIND_SYNC":        2,
+		"KIND_HALF_ASYNC":  3,
+		"KIND_GEO":         4,
+		"KIND_DILOCO":      5,
+	}
+)
+
+func (x Mode_Kind) Enum() *Mode_Kind {
+	p := new(Mode_Kind)
+	*p = x
+	return p
+}
+
+func (x Mode_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Mode_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_braid_wire_control_proto_enumTypes[3].Descriptor()
+}
+
+func (Mode_Kind) Type() protoreflect.EnumType {
+	return &file_braid_wire_control_proto_enumTypes[3]
+}
+
+func (x Mode_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Mode_Kind.Descriptor instead.
+func (Mode_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{6, 0}
 }
 
 type Open_Role int32
@@ -200,11 +335,11 @@ func (x Open_Role) String() string {
 }
 
 func (Open_Role) Descriptor() protoreflect.EnumDescriptor {
-	return file_braid_wire_control_proto_enumTypes[2].Descriptor()
+	return file_braid_wire_control_proto_enumTypes[4].Descriptor()
 }
 
 func (Open_Role) Type() protoreflect.EnumType {
-	return &file_braid_wire_control_proto_enumTypes[2]
+	return &file_braid_wire_control_proto_enumTypes[4]
 }
 
 func (x Open_Role) Number() protoreflect.EnumNumber {
@@ -213,7 +348,7 @@ func (x Open_Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Open_Role.Descriptor instead.
 func (Open_Role) EnumDescriptor() ([]byte, []int) {
-	return file_braid_wire_control_proto_rawDescGZIP(), []int{5, 0}
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // Failure is an error on its way to another node.
@@ -271,10 +406,17 @@ func (x *Failure) GetText() string {
 
 // Shard names one start of a shard.
 type Shard struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Addr          string                 `protobuf:"bytes,2,opt,name=addr,proto3" json:"addr,omitempty"`
-	Cluster       string                 `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Addr    string                 `protobuf:"bytes,2,opt,name=addr,proto3" json:"addr,omitempty"`
+	Cluster string                 `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// Names one stay in the cluster, in maps and in Raft. It is never used again.
+	Id uint64 `protobuf:"fixed64,4,opt,name=id,proto3" json:"id,omitempty"`
+	// Shards with one host fail together.
+	Host    string `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
+	Witness bool   `protobuf:"varint,6,opt,name=witness,proto3" json:"witness,omitempty"`
+	// The bytes that its partitions may take, or 0 for any.
+	Memory        uint64 `protobuf:"varint,7,opt,name=memory,proto3" json:"memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -330,23 +472,280 @@ func (x *Shard) GetCluster() string {
 	return ""
 }
 
+func (x *Shard) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Shard) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Shard) GetWitness() bool {
+	if x != nil {
+		return x.Witness
+	}
+	return false
+}
+
+func (x *Shard) GetMemory() uint64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+// Seat says which shards have a partition.
+type Seat struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Partition uint64                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The coordinator's version when the primary last changed, and when anything did.
+	Epoch   uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Version uint64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	// The copies that have every acknowledged update. The first is the primary.
+	Holders []uint64 `protobuf:"fixed64,4,rep,packed,name=holders,proto3" json:"holders,omitempty"`
+	// A copy that is catching up, since a version.
+	Joiner uint64 `protobuf:"fixed64,5,opt,name=joiner,proto3" json:"joiner,omitempty"`
+	Since  uint64 `protobuf:"varint,6,opt,name=since,proto3" json:"since,omitempty"`
+	// A holder that becomes the primary once all have the same updates.
+	Heir          uint64 `protobuf:"fixed64,7,opt,name=heir,proto3" json:"heir,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Seat) Reset() {
+	*x = Seat{}
+	mi := &file_braid_wire_control_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Seat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Seat) ProtoMessage() {}
+
+func (x *Seat) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_control_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Seat.ProtoReflect.Descriptor instead.
+func (*Seat) Descriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Seat) GetPartition() uint64 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *Seat) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Seat) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Seat) GetHolders() []uint64 {
+	if x != nil {
+		return x.Holders
+	}
+	return nil
+}
+
+func (x *Seat) GetJoiner() uint64 {
+	if x != nil {
+		return x.Joiner
+	}
+	return 0
+}
+
+func (x *Seat) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Seat) GetHeir() uint64 {
+	if x != nil {
+		return x.Heir
+	}
+	return 0
+}
+
+// Report is a copy's news of a partition, which counts only while the seat is at `version`.
+type Report struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          Report_Kind            `protobuf:"varint,1,opt,name=kind,proto3,enum=braid.wire.Report_Kind" json:"kind,omitempty"`
+	Job           string                 `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	Partition     uint64                 `protobuf:"varint,3,opt,name=partition,proto3" json:"partition,omitempty"`
+	Version       uint64                 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	Shard         uint64                 `protobuf:"fixed64,5,opt,name=shard,proto3" json:"shard,omitempty"`
+	Failure       *Failure               `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Report) Reset() {
+	*x = Report{}
+	mi := &file_braid_wire_control_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Report) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Report) ProtoMessage() {}
+
+func (x *Report) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_control_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Report.ProtoReflect.Descriptor instead.
+func (*Report) Descriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Report) GetKind() Report_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Report_KIND_UNSPECIFIED
+}
+
+func (x *Report) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Report) GetPartition() uint64 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *Report) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Report) GetShard() uint64 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *Report) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+type Reports struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reports       []*Report              `protobuf:"bytes,1,rep,name=reports,proto3" json:"reports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reports) Reset() {
+	*x = Reports{}
+	mi := &file_braid_wire_control_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reports) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reports) ProtoMessage() {}
+
+func (x *Reports) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_control_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reports.ProtoReflect.Descriptor instead.
+func (*Reports) Descriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Reports) GetReports() []*Report {
+	if x != nil {
+		return x.Reports
+	}
+	return nil
+}
+
 // Placement says where a variable lives.
 type Placement struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Variable *Variable              `protobuf:"bytes,1,opt,name=variable,proto3" json:"variable,omitempty"`
-	// Its partitions are numbered from `first`; `owners` indexes the job's shards.
-	First  uint64   `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
-	Owners []uint32 `protobuf:"varint,3,rep,packed,name=owners,proto3" json:"owners,omitempty"`
+	// Its partitions are numbered from `first`.
+	First      uint64 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
+	Partitions uint32 `protobuf:"varint,3,opt,name=partitions,proto3" json:"partitions,omitempty"`
 	// Where a fused variable lies in its partition: which piece, from which value.
-	Piece         uint32 `protobuf:"varint,4,opt,name=piece,proto3" json:"piece,omitempty"`
-	Offset        uint32 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	Piece  uint32 `protobuf:"varint,4,opt,name=piece,proto3" json:"piece,omitempty"`
+	Offset uint32 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The mode in which trainers wait for each other on it, if any does, and the trainers that take no part.
+	Mode          *Mode    `protobuf:"bytes,6,opt,name=mode,proto3" json:"mode,omitempty"`
+	Exempt        []uint64 `protobuf:"fixed64,7,rep,packed,name=exempt,proto3" json:"exempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_braid_wire_control_proto_msgTypes[2]
+	mi := &file_braid_wire_control_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -358,7 +757,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_control_proto_msgTypes[2]
+	mi := &file_braid_wire_control_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -371,7 +770,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_braid_wire_control_proto_rawDescGZIP(), []int{2}
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Placement) GetVariable() *Variable {
@@ -388,11 +787,11 @@ func (x *Placement) GetFirst() uint64 {
 	return 0
 }
 
-func (x *Placement) GetOwners() []uint32 {
+func (x *Placement) GetPartitions() uint32 {
 	if x != nil {
-		return x.Owners
+		return x.Partitions
 	}
-	return nil
+	return 0
 }
 
 func (x *Placement) GetPiece() uint32 {
@@ -409,7 +808,195 @@ func (x *Placement) GetOffset() uint32 {
 	return 0
 }
 
-// JobMap is all that a shard needs to know of a job. One without placements frees the job.
+func (x *Placement) GetMode() *Mode {
+	if x != nil {
+		return x.Mode
+	}
+	return nil
+}
+
+func (x *Placement) GetExempt() []uint64 {
+	if x != nil {
+		return x.Exempt
+	}
+	return nil
+}
+
+// Mode says when a variable's updates are exchanged, with every default filled in.
+type Mode struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Kind      Mode_Kind              `protobuf:"varint,1,opt,name=kind,proto3,enum=braid.wire.Mode_Kind" json:"kind,omitempty"`
+	Staleness uint64                 `protobuf:"varint,2,opt,name=staleness,proto3" json:"staleness,omitempty"`
+	// 0 leaves it to the kind.
+	Quorum uint64 `protobuf:"varint,3,opt,name=quorum,proto3" json:"quorum,omitempty"`
+	// In nanoseconds.
+	Grace     int64  `protobuf:"varint,4,opt,name=grace,proto3" json:"grace,omitempty"`
+	Steps     uint64 `protobuf:"varint,5,opt,name=steps,proto3" json:"steps,omitempty"`
+	Fragments uint64 `protobuf:"varint,6,opt,name=fragments,proto3" json:"fragments,omitempty"`
+	Outer     *Rule  `protobuf:"bytes,7,opt,name=outer,proto3" json:"outer,omitempty"`
+	// A geo.Rule.
+	Combine       uint32 `protobuf:"varint,8,opt,name=combine,proto3" json:"combine,omitempty"`
+	MaxSteps      uint64 `protobuf:"varint,9,opt,name=max_steps,json=maxSteps,proto3" json:"max_steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mode) Reset() {
+	*x = Mode{}
+	mi := &file_braid_wire_control_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mode) ProtoMessage() {}
+
+func (x *Mode) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_control_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mode.ProtoReflect.Descriptor instead.
+func (*Mode) Descriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Mode) GetKind() Mode_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Mode_KIND_UNSPECIFIED
+}
+
+func (x *Mode) GetStaleness() uint64 {
+	if x != nil {
+		return x.Staleness
+	}
+	return 0
+}
+
+func (x *Mode) GetQuorum() uint64 {
+	if x != nil {
+		return x.Quorum
+	}
+	return 0
+}
+
+func (x *Mode) GetGrace() int64 {
+	if x != nil {
+		return x.Grace
+	}
+	return 0
+}
+
+func (x *Mode) GetSteps() uint64 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
+}
+
+func (x *Mode) GetFragments() uint64 {
+	if x != nil {
+		return x.Fragments
+	}
+	return 0
+}
+
+func (x *Mode) GetOuter() *Rule {
+	if x != nil {
+		return x.Outer
+	}
+	return nil
+}
+
+func (x *Mode) GetCombine() uint32 {
+	if x != nil {
+		return x.Combine
+	}
+	return 0
+}
+
+func (x *Mode) GetMaxSteps() uint64 {
+	if x != nil {
+		return x.MaxSteps
+	}
+	return 0
+}
+
+// Trainer is a session on a job's roster.
+type Trainer struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session uint64                 `protobuf:"fixed64,1,opt,name=session,proto3" json:"session,omitempty"`
+	Node    string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	// It waits at a barrier or is stopping, so nobody waits for its steps.
+	Away          bool `protobuf:"varint,3,opt,name=away,proto3" json:"away,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trainer) Reset() {
+	*x = Trainer{}
+	mi := &file_braid_wire_control_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trainer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trainer) ProtoMessage() {}
+
+func (x *Trainer) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_control_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trainer.ProtoReflect.Descriptor instead.
+func (*Trainer) Descriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Trainer) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *Trainer) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Trainer) GetAway() bool {
+	if x != nil {
+		return x.Away
+	}
+	return false
+}
+
+// JobMap is all that one shard needs to know of a job.
 type JobMap struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Job        string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -417,14 +1004,18 @@ type JobMap struct {
 	Shards     []*Shard               `protobuf:"bytes,3,rep,name=shards,proto3" json:"shards,omitempty"`
 	Placements []*Placement           `protobuf:"bytes,4,rep,name=placements,proto3" json:"placements,omitempty"`
 	// The sessions that may write.
-	Sessions      []uint64 `protobuf:"fixed64,5,rep,packed,name=sessions,proto3" json:"sessions,omitempty"`
+	Sessions []uint64   `protobuf:"fixed64,5,rep,packed,name=sessions,proto3" json:"sessions,omitempty"`
+	Trainers []*Trainer `protobuf:"bytes,6,rep,name=trainers,proto3" json:"trainers,omitempty"`
+	// Those in which the shard has a part.
+	Seats         []*Seat `protobuf:"bytes,7,rep,name=seats,proto3" json:"seats,omitempty"`
+	Saved         string  `protobuf:"bytes,8,opt,name=saved,proto3" json:"saved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobMap) Reset() {
 	*x = JobMap{}
-	mi := &file_braid_wire_control_proto_msgTypes[3]
+	mi := &file_braid_wire_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -436,7 +1027,7 @@ func (x *JobMap) String() string {
 func (*JobMap) ProtoMessage() {}
 
 func (x *JobMap) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_control_proto_msgTypes[3]
+	mi := &file_braid_wire_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -449,7 +1040,7 @@ func (x *JobMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobMap.ProtoReflect.Descriptor instead.
 func (*JobMap) Descriptor() ([]byte, []int) {
-	return file_braid_wire_control_proto_rawDescGZIP(), []int{3}
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobMap) GetJob() string {
@@ -487,6 +1078,27 @@ func (x *JobMap) GetSessions() []uint64 {
 	return nil
 }
 
+func (x *JobMap) GetTrainers() []*Trainer {
+	if x != nil {
+		return x.Trainers
+	}
+	return nil
+}
+
+func (x *JobMap) GetSeats() []*Seat {
+	if x != nil {
+		return x.Seats
+	}
+	return nil
+}
+
+func (x *JobMap) GetSaved() string {
+	if x != nil {
+		return x.Saved
+	}
+	return ""
+}
+
 // Control is one request to the coordinator. A repeat of (session, number) acts once.
 type Control struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -506,6 +1118,13 @@ type Control struct {
 	//	*Control_Await
 	//	*Control_Drop
 	//	*Control_Plain
+	//	*Control_Lease
+	//	*Control_Saved
+	//	*Control_Follow
+	//	*Control_Enlist
+	//	*Control_Reports
+	//	*Control_Stay
+	//	*Control_Drain
 	Command       isControl_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -513,7 +1132,7 @@ type Control struct {
 
 func (x *Control) Reset() {
 	*x = Control{}
-	mi := &file_braid_wire_control_proto_msgTypes[4]
+	mi := &file_braid_wire_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +1144,7 @@ func (x *Control) String() string {
 func (*Control) ProtoMessage() {}
 
 func (x *Control) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_control_proto_msgTypes[4]
+	mi := &file_braid_wire_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +1157,7 @@ func (x *Control) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Control.ProtoReflect.Descriptor instead.
 func (*Control) Descriptor() ([]byte, []int) {
-	return file_braid_wire_control_proto_rawDescGZIP(), []int{4}
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Control) GetSession() uint64 {
@@ -657,6 +1276,69 @@ func (x *Control) GetPlain() Plain {
 	return Plain_PLAIN_UNSPECIFIED
 }
 
+func (x *Control) GetLease() *Lease {
+	if x != nil {
+		if x, ok := x.Command.(*Control_Lease); ok {
+			return x.Lease
+		}
+	}
+	return nil
+}
+
+func (x *Control) GetSaved() string {
+	if x != nil {
+		if x, ok := x.Command.(*Control_Saved); ok {
+			return x.Saved
+		}
+	}
+	return ""
+}
+
+func (x *Control) GetFollow() uint64 {
+	if x != nil {
+		if x, ok := x.Command.(*Control_Follow); ok {
+			return x.Follow
+		}
+	}
+	return 0
+}
+
+func (x *Control) GetEnlist() *Enlist {
+	if x != nil {
+		if x, ok := x.Command.(*Control_Enlist); ok {
+			return x.Enlist
+		}
+	}
+	return nil
+}
+
+func (x *Control) GetReports() *Reports {
+	if x != nil {
+		if x, ok := x.Command.(*Control_Reports); ok {
+			return x.Reports
+		}
+	}
+	return nil
+}
+
+func (x *Control) GetStay() uint64 {
+	if x != nil {
+		if x, ok := x.Command.(*Control_Stay); ok {
+			return x.Stay
+		}
+	}
+	return 0
+}
+
+func (x *Control) GetDrain() uint64 {
+	if x != nil {
+		if x, ok := x.Command.(*Control_Drain); ok {
+			return x.Drain
+		}
+	}
+	return 0
+}
+
 type isControl_Command interface {
 	isControl_Command()
 }
@@ -700,6 +1382,39 @@ type Control_Plain struct {
 	Plain Plain `protobuf:"varint,13,opt,name=plain,proto3,enum=braid.wire.Plain,oneof"`
 }
 
+type Control_Lease struct {
+	Lease *Lease `protobuf:"bytes,14,opt,name=lease,proto3,oneof"`
+}
+
+type Control_Saved struct {
+	// Says where a checkpoint of the job has just been saved, in words for a user.
+	Saved string `protobuf:"bytes,15,opt,name=saved,proto3,oneof"`
+}
+
+type Control_Follow struct {
+	// Is answered with the job's seats, once a primary, the shards or the checkpoint have changed after this version.
+	Follow uint64 `protobuf:"varint,16,opt,name=follow,proto3,oneof"`
+}
+
+type Control_Enlist struct {
+	// These come from shards, and need no session. The last three name the shard by its id.
+	Enlist *Enlist `protobuf:"bytes,17,opt,name=enlist,proto3,oneof"`
+}
+
+type Control_Reports struct {
+	Reports *Reports `protobuf:"bytes,18,opt,name=reports,proto3,oneof"`
+}
+
+type Control_Stay struct {
+	// Is answered, with the cause, when the shard is no longer in the cluster.
+	Stay uint64 `protobuf:"fixed64,19,opt,name=stay,proto3,oneof"`
+}
+
+type Control_Drain struct {
+	// Is answered when the shard has handed everything over, and left.
+	Drain uint64 `protobuf:"fixed64,20,opt,name=drain,proto3,oneof"`
+}
+
 func (*Control_Open) isControl_Command() {}
 
 func (*Control_Declare) isControl_Command() {}
@@ -718,6 +1433,250 @@ func (*Control_Drop) isControl_Command() {}
 
 func (*Control_Plain) isControl_Command() {}
 
+func (*Control_Lease) isControl_Command() {}
+
+func (*Control_Saved) isControl_Command() {}
+
+func (*Control_Follow) isControl_Command() {}
+
+func (*Control_Enlist) isControl_Command() {}
+
+func (*Control_Reports) isControl_Command() {}
+
+func (*Control_Stay) isControl_Command() {}
+
+func (*Control_Drain) isControl_Command() {}
+
+// Enlist asks that an empty shard be admitted.
+type Enlist struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Shard *Shard                 `protobuf:"bytes,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	// The copies that it wants of each partition, and the shards that it wants before the first job.
+	Replicas uint32 `protobuf:"varint,2,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	Expect   uint32 `protobuf:"varint,3,opt,name=expect,proto3" json:"expect,omitempty"`
+	// The jobs that it is about to restore.
+	Restores []string `protobuf:"bytes,4,rep,name=restores,proto3" json:"restores,omitempty"`
+	// The jobs that it served in a cluster that is gone.
+	Losses        []*Loss `protobuf:"bytes,5,rep,name=losses,proto3" json:"losses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Enlist) Reset() {
+	*x = Enlist{}
+	mi := &file_braid_wire_control_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Enlist) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Enlist) ProtoMessage() {}
+
+func (x *Enlist) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_control_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Enlist.ProtoReflect.Descriptor instead.
+func (*Enlist) Descriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Enlist) GetShard() *Shard {
+	if x != nil {
+		return x.Shard
+	}
+	return nil
+}
+
+func (x *Enlist) GetReplicas() uint32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+func (x *Enlist) GetExpect() uint32 {
+	if x != nil {
+		return x.Expect
+	}
+	return 0
+}
+
+func (x *Enlist) GetRestores() []string {
+	if x != nil {
+		return x.Restores
+	}
+	return nil
+}
+
+func (x *Enlist) GetLosses() []*Loss {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
+}
+
+// Loss is a job that went with its cluster, and where its last checkpoint is.
+type Loss struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Saved         string                 `protobuf:"bytes,2,opt,name=saved,proto3" json:"saved,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loss) Reset() {
+	*x = Loss{}
+	mi := &file_braid_wire_control_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loss) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loss) ProtoMessage() {}
+
+func (x *Loss) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_control_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loss.ProtoReflect.Descriptor instead.
+func (*Loss) Descriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Loss) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Loss) GetSaved() string {
+	if x != nil {
+		return x.Saved
+	}
+	return ""
+}
+
+// Status is the cluster as its coordinator has it.
+type Status struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Members []*Status_Member       `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	// Those that have variables.
+	Jobs     []string `protobuf:"bytes,2,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	Replicas uint32   `protobuf:"varint,3,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	// Partitions with fewer copies than `replicas`, and those that are not yet where they belong.
+	Exposed uint32 `protobuf:"varint,4,opt,name=exposed,proto3" json:"exposed,omitempty"`
+	Moving  uint32 `protobuf:"varint,5,opt,name=moving,proto3" json:"moving,omitempty"`
+	// Whether the voters are those that the coordinator wants.
+	Seated bool `protobuf:"varint,6,opt,name=seated,proto3" json:"seated,omitempty"`
+	// How many shards the cluster has lost without a drain.
+	Losses        uint64 `protobuf:"varint,7,opt,name=losses,proto3" json:"losses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Status) Reset() {
+	*x = Status{}
+	mi := &file_braid_wire_control_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Status) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Status) ProtoMessage() {}
+
+func (x *Status) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_control_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Status.ProtoReflect.Descriptor instead.
+func (*Status) Descriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Status) GetMembers() []*Status_Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Status) GetJobs() []string {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *Status) GetReplicas() uint32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+func (x *Status) GetExposed() uint32 {
+	if x != nil {
+		return x.Exposed
+	}
+	return 0
+}
+
+func (x *Status) GetMoving() uint32 {
+	if x != nil {
+		return x.Moving
+	}
+	return 0
+}
+
+func (x *Status) GetSeated() bool {
+	if x != nil {
+		return x.Seated
+	}
+	return false
+}
+
+func (x *Status) GetLosses() uint64 {
+	if x != nil {
+		return x.Losses
+	}
+	return 0
+}
+
 type Open struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -731,7 +1690,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_braid_wire_control_proto_msgTypes[5]
+	mi := &file_braid_wire_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -743,7 +1702,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_control_proto_msgTypes[5]
+	mi := &file_braid_wire_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -756,7 +1715,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_braid_wire_control_proto_rawDescGZIP(), []int{5}
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Open) GetJob() string {
@@ -788,15 +1747,17 @@ func (x *Open) GetLineage() uint64 {
 }
 
 type Declare struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Variables     []*Variable            `protobuf:"bytes,1,rep,name=variables,proto3" json:"variables,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Variables []*Variable            `protobuf:"bytes,1,rep,name=variables,proto3" json:"variables,omitempty"`
+	// One for each variable, or none if all are asynchronous.
+	Modes         []*Mode `protobuf:"bytes,2,rep,name=modes,proto3" json:"modes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Declare) Reset() {
 	*x = Declare{}
-	mi := &file_braid_wire_control_proto_msgTypes[6]
+	mi := &file_braid_wire_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +1769,7 @@ func (x *Declare) String() string {
 func (*Declare) ProtoMessage() {}
 
 func (x *Declare) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_control_proto_msgTypes[6]
+	mi := &file_braid_wire_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,12 +1782,19 @@ func (x *Declare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Declare.ProtoReflect.Descriptor instead.
 func (*Declare) Descriptor() ([]byte, []int) {
-	return file_braid_wire_control_proto_rawDescGZIP(), []int{6}
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Declare) GetVariables() []*Variable {
 	if x != nil {
 		return x.Variables
+	}
+	return nil
+}
+
+func (x *Declare) GetModes() []*Mode {
+	if x != nil {
+		return x.Modes
 	}
 	return nil
 }
@@ -841,7 +1809,7 @@ type SetRate struct {
 
 func (x *SetRate) Reset() {
 	*x = SetRate{}
-	mi := &file_braid_wire_control_proto_msgTypes[7]
+	mi := &file_braid_wire_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +1821,7 @@ func (x *SetRate) String() string {
 func (*SetRate) ProtoMessage() {}
 
 func (x *SetRate) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_control_proto_msgTypes[7]
+	mi := &file_braid_wire_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +1834,7 @@ func (x *SetRate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRate.ProtoReflect.Descriptor instead.
 func (*SetRate) Descriptor() ([]byte, []int) {
-	return file_braid_wire_control_proto_rawDescGZIP(), []int{7}
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SetRate) GetVariable() string {
@@ -903,14 +1871,23 @@ type Outcome struct {
 	// Whether opening dropped what an earlier run left.
 	Dropped bool `protobuf:"varint,12,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// To a report: a shard that one of the waits is for, and that is not answering.
-	Silent        *Shard `protobuf:"bytes,13,opt,name=silent,proto3" json:"silent,omitempty"`
+	Silent *Shard `protobuf:"bytes,13,opt,name=silent,proto3" json:"silent,omitempty"`
+	// To a declaration: the trainer begins to wait for others, and goes back to their `step` if it is ahead.
+	Aligns bool    `protobuf:"varint,14,opt,name=aligns,proto3" json:"aligns,omitempty"`
+	Leased *Leased `protobuf:"bytes,15,opt,name=leased,proto3" json:"leased,omitempty"`
+	// The job's seats, as of `version`.
+	Seats   []*Seat `protobuf:"bytes,16,rep,name=seats,proto3" json:"seats,omitempty"`
+	Version uint64  `protobuf:"varint,17,opt,name=version,proto3" json:"version,omitempty"`
+	Status  *Status `protobuf:"bytes,18,opt,name=status,proto3" json:"status,omitempty"`
+	// Where its last checkpoint is.
+	Saved         string `protobuf:"bytes,19,opt,name=saved,proto3" json:"saved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_braid_wire_control_proto_msgTypes[8]
+	mi := &file_braid_wire_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1899,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_control_proto_msgTypes[8]
+	mi := &file_braid_wire_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1912,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_braid_wire_control_proto_rawDescGZIP(), []int{8}
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Outcome) GetStep() uint64 {
@@ -1029,15 +2006,149 @@ func (x *Outcome) GetSilent() *Shard {
 	return nil
 }
 
+func (x *Outcome) GetAligns() bool {
+	if x != nil {
+		return x.Aligns
+	}
+	return false
+}
+
+func (x *Outcome) GetLeased() *Leased {
+	if x != nil {
+		return x.Leased
+	}
+	return nil
+}
+
+func (x *Outcome) GetSeats() []*Seat {
+	if x != nil {
+		return x.Seats
+	}
+	return nil
+}
+
+func (x *Outcome) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Outcome) GetStatus() *Status {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *Outcome) GetSaved() string {
+	if x != nil {
+		return x.Saved
+	}
+	return ""
+}
+
+type Status_Member struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Shard         *Shard                 `protobuf:"bytes,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	Voter         bool                   `protobuf:"varint,2,opt,name=voter,proto3" json:"voter,omitempty"`
+	Leader        bool                   `protobuf:"varint,3,opt,name=leader,proto3" json:"leader,omitempty"`
+	Draining      bool                   `protobuf:"varint,4,opt,name=draining,proto3" json:"draining,omitempty"`
+	Silent        bool                   `protobuf:"varint,5,opt,name=silent,proto3" json:"silent,omitempty"`
+	Primaries     uint32                 `protobuf:"varint,6,opt,name=primaries,proto3" json:"primaries,omitempty"`
+	Backups       uint32                 `protobuf:"varint,7,opt,name=backups,proto3" json:"backups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Status_Member) Reset() {
+	*x = Status_Member{}
+	mi := &file_braid_wire_control_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Status_Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Status_Member) ProtoMessage() {}
+
+func (x *Status_Member) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_control_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Status_Member.ProtoReflect.Descriptor instead.
+func (*Status_Member) Descriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{12, 0}
+}
+
+func (x *Status_Member) GetShard() *Shard {
+	if x != nil {
+		return x.Shard
+	}
+	return nil
+}
+
+func (x *Status_Member) GetVoter() bool {
+	if x != nil {
+		return x.Voter
+	}
+	return false
+}
+
+func (x *Status_Member) GetLeader() bool {
+	if x != nil {
+		return x.Leader
+	}
+	return false
+}
+
+func (x *Status_Member) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
+func (x *Status_Member) GetSilent() bool {
+	if x != nil {
+		return x.Silent
+	}
+	return false
+}
+
+func (x *Status_Member) GetPrimaries() uint32 {
+	if x != nil {
+		return x.Primaries
+	}
+	return 0
+}
+
+func (x *Status_Member) GetBackups() uint32 {
+	if x != nil {
+		return x.Backups
+	}
+	return 0
+}
+
 var File_braid_wire_control_proto protoreflect.FileDescriptor
 
 const file_braid_wire_control_proto_rawDesc = "" +
 	"\n" +
 	"\x18braid/wire/control.proto\x12\n" +
-	"braid.wire\x1a\x19braid/wire/variable.proto\"\x96\x02\n" +
+	"braid.wire\x1a\x16braid/wire/lease.proto\x1a\x19braid/wire/variable.proto\"\xca\x02\n" +
 	"\aFailure\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.braid.wire.Failure.KindR\x04kind\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"\xc8\x01\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"\xfc\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fKIND_INVALID\x10\x01\x12\x11\n" +
@@ -1048,17 +2159,74 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\x10KIND_UNREACHABLE\x10\x06\x12\x10\n" +
 	"\fKIND_STOPPED\x10\a\x12\x13\n" +
 	"\x0fKIND_CHECKPOINT\x10\b\x12\x10\n" +
-	"\fKIND_DROPPED\x10\t\"I\n" +
+	"\fKIND_DROPPED\x10\t\x12\x12\n" +
+	"\x0eKIND_ELSEWHERE\x10\n" +
+	"\x12\r\n" +
+	"\tKIND_GONE\x10\v\x12\x0f\n" +
+	"\vKIND_CLOSED\x10\f\"\x9f\x01\n" +
 	"\x05Shard\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x18\n" +
-	"\acluster\x18\x03 \x01(\tR\acluster\"\x99\x01\n" +
+	"\acluster\x18\x03 \x01(\tR\acluster\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\x06R\x02id\x12\x12\n" +
+	"\x04host\x18\x05 \x01(\tR\x04host\x12\x18\n" +
+	"\awitness\x18\x06 \x01(\bR\awitness\x12\x16\n" +
+	"\x06memory\x18\a \x01(\x04R\x06memory\"\xb0\x01\n" +
+	"\x04Seat\x12\x1c\n" +
+	"\tpartition\x18\x01 \x01(\x04R\tpartition\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x04R\aversion\x12\x18\n" +
+	"\aholders\x18\x04 \x03(\x06R\aholders\x12\x16\n" +
+	"\x06joiner\x18\x05 \x01(\x06R\x06joiner\x12\x14\n" +
+	"\x05since\x18\x06 \x01(\x04R\x05since\x12\x12\n" +
+	"\x04heir\x18\a \x01(\x06R\x04heir\"\xa5\x02\n" +
+	"\x06Report\x12+\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x17.braid.wire.Report.KindR\x04kind\x12\x10\n" +
+	"\x03job\x18\x02 \x01(\tR\x03job\x12\x1c\n" +
+	"\tpartition\x18\x03 \x01(\x04R\tpartition\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\x12\x14\n" +
+	"\x05shard\x18\x05 \x01(\x06R\x05shard\x12-\n" +
+	"\afailure\x18\x06 \x01(\v2\x13.braid.wire.FailureR\afailure\"_\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vKIND_JOINED\x10\x01\x12\x0f\n" +
+	"\vKIND_SEALED\x10\x02\x12\x0f\n" +
+	"\vKIND_BROKEN\x10\x03\x12\x0e\n" +
+	"\n" +
+	"KIND_STUCK\x10\x04\"7\n" +
+	"\aReports\x12,\n" +
+	"\areports\x18\x01 \x03(\v2\x12.braid.wire.ReportR\areports\"\xdf\x01\n" +
 	"\tPlacement\x120\n" +
 	"\bvariable\x18\x01 \x01(\v2\x14.braid.wire.VariableR\bvariable\x12\x14\n" +
-	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x16\n" +
-	"\x06owners\x18\x03 \x03(\rR\x06owners\x12\x14\n" +
+	"\x05first\x18\x02 \x01(\x04R\x05first\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x03 \x01(\rR\n" +
+	"partitions\x12\x14\n" +
 	"\x05piece\x18\x04 \x01(\rR\x05piece\x12\x16\n" +
-	"\x06offset\x18\x05 \x01(\rR\x06offset\"\xb2\x01\n" +
+	"\x06offset\x18\x05 \x01(\rR\x06offset\x12$\n" +
+	"\x04mode\x18\x06 \x01(\v2\x10.braid.wire.ModeR\x04mode\x12\x16\n" +
+	"\x06exempt\x18\a \x03(\x06R\x06exempt\"\x83\x03\n" +
+	"\x04Mode\x12)\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x15.braid.wire.Mode.KindR\x04kind\x12\x1c\n" +
+	"\tstaleness\x18\x02 \x01(\x04R\tstaleness\x12\x16\n" +
+	"\x06quorum\x18\x03 \x01(\x04R\x06quorum\x12\x14\n" +
+	"\x05grace\x18\x04 \x01(\x03R\x05grace\x12\x14\n" +
+	"\x05steps\x18\x05 \x01(\x04R\x05steps\x12\x1c\n" +
+	"\tfragments\x18\x06 \x01(\x04R\tfragments\x12&\n" +
+	"\x05outer\x18\a \x01(\v2\x10.braid.wire.RuleR\x05outer\x12\x18\n" +
+	"\acombine\x18\b \x01(\rR\acombine\x12\x1b\n" +
+	"\tmax_steps\x18\t \x01(\x04R\bmaxSteps\"q\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fKIND_BOUNDED\x10\x01\x12\r\n" +
+	"\tKIND_SYNC\x10\x02\x12\x13\n" +
+	"\x0fKIND_HALF_ASYNC\x10\x03\x12\f\n" +
+	"\bKIND_GEO\x10\x04\x12\x0f\n" +
+	"\vKIND_DILOCO\x10\x05\"K\n" +
+	"\aTrainer\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x06R\asession\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12\x12\n" +
+	"\x04away\x18\x03 \x01(\bR\x04away\"\xa1\x02\n" +
 	"\x06JobMap\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12)\n" +
@@ -1066,7 +2234,10 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\n" +
 	"placements\x18\x04 \x03(\v2\x15.braid.wire.PlacementR\n" +
 	"placements\x12\x1a\n" +
-	"\bsessions\x18\x05 \x03(\x06R\bsessions\"\xaa\x03\n" +
+	"\bsessions\x18\x05 \x03(\x06R\bsessions\x12/\n" +
+	"\btrainers\x18\x06 \x03(\v2\x13.braid.wire.TrainerR\btrainers\x12&\n" +
+	"\x05seats\x18\a \x03(\v2\x10.braid.wire.SeatR\x05seats\x12\x14\n" +
+	"\x05saved\x18\b \x01(\tR\x05saved\"\x94\x05\n" +
 	"\aControl\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x06R\asession\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -1081,8 +2252,40 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	" \x01(\tH\x00R\apublish\x12\x16\n" +
 	"\x05await\x18\v \x01(\tH\x00R\x05await\x12\x14\n" +
 	"\x04drop\x18\f \x01(\tH\x00R\x04drop\x12)\n" +
-	"\x05plain\x18\r \x01(\x0e2\x11.braid.wire.PlainH\x00R\x05plainB\t\n" +
-	"\acommand\"\xdb\x01\n" +
+	"\x05plain\x18\r \x01(\x0e2\x11.braid.wire.PlainH\x00R\x05plain\x12)\n" +
+	"\x05lease\x18\x0e \x01(\v2\x11.braid.wire.LeaseH\x00R\x05lease\x12\x16\n" +
+	"\x05saved\x18\x0f \x01(\tH\x00R\x05saved\x12\x18\n" +
+	"\x06follow\x18\x10 \x01(\x04H\x00R\x06follow\x12,\n" +
+	"\x06enlist\x18\x11 \x01(\v2\x12.braid.wire.EnlistH\x00R\x06enlist\x12/\n" +
+	"\areports\x18\x12 \x01(\v2\x13.braid.wire.ReportsH\x00R\areports\x12\x14\n" +
+	"\x04stay\x18\x13 \x01(\x06H\x00R\x04stay\x12\x16\n" +
+	"\x05drain\x18\x14 \x01(\x06H\x00R\x05drainB\t\n" +
+	"\acommand\"\xab\x01\n" +
+	"\x06Enlist\x12'\n" +
+	"\x05shard\x18\x01 \x01(\v2\x11.braid.wire.ShardR\x05shard\x12\x1a\n" +
+	"\breplicas\x18\x02 \x01(\rR\breplicas\x12\x16\n" +
+	"\x06expect\x18\x03 \x01(\rR\x06expect\x12\x1a\n" +
+	"\brestores\x18\x04 \x03(\tR\brestores\x12(\n" +
+	"\x06losses\x18\x05 \x03(\v2\x10.braid.wire.LossR\x06losses\".\n" +
+	"\x04Loss\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
+	"\x05saved\x18\x02 \x01(\tR\x05saved\"\x9d\x03\n" +
+	"\x06Status\x123\n" +
+	"\amembers\x18\x01 \x03(\v2\x19.braid.wire.Status.MemberR\amembers\x12\x12\n" +
+	"\x04jobs\x18\x02 \x03(\tR\x04jobs\x12\x1a\n" +
+	"\breplicas\x18\x03 \x01(\rR\breplicas\x12\x18\n" +
+	"\aexposed\x18\x04 \x01(\rR\aexposed\x12\x16\n" +
+	"\x06moving\x18\x05 \x01(\rR\x06moving\x12\x16\n" +
+	"\x06seated\x18\x06 \x01(\bR\x06seated\x12\x16\n" +
+	"\x06losses\x18\a \x01(\x04R\x06losses\x1a\xcb\x01\n" +
+	"\x06Member\x12'\n" +
+	"\x05shard\x18\x01 \x01(\v2\x11.braid.wire.ShardR\x05shard\x12\x14\n" +
+	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x16\n" +
+	"\x06leader\x18\x03 \x01(\bR\x06leader\x12\x1a\n" +
+	"\bdraining\x18\x04 \x01(\bR\bdraining\x12\x16\n" +
+	"\x06silent\x18\x05 \x01(\bR\x06silent\x12\x1c\n" +
+	"\tprimaries\x18\x06 \x01(\rR\tprimaries\x12\x18\n" +
+	"\abackups\x18\a \x01(\rR\abackups\"\xdb\x01\n" +
 	"\x04Open\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12)\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x15.braid.wire.Open.RoleR\x04role\x12\x14\n" +
@@ -1093,12 +2296,13 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\fROLE_TRAINER\x10\x01\x12\x0f\n" +
 	"\vROLE_READER\x10\x02\x12\x11\n" +
 	"\rROLE_RESTORER\x10\x03\x12\x12\n" +
-	"\x0eROLE_RECOVERER\x10\x04\"=\n" +
+	"\x0eROLE_RECOVERER\x10\x04\"e\n" +
 	"\aDeclare\x122\n" +
-	"\tvariables\x18\x01 \x03(\v2\x14.braid.wire.VariableR\tvariables\"9\n" +
+	"\tvariables\x18\x01 \x03(\v2\x14.braid.wire.VariableR\tvariables\x12&\n" +
+	"\x05modes\x18\x02 \x03(\v2\x10.braid.wire.ModeR\x05modes\"9\n" +
 	"\aSetRate\x12\x1a\n" +
 	"\bvariable\x18\x01 \x01(\tR\bvariable\x12\x12\n" +
-	"\x04rate\x18\x02 \x01(\x01R\x04rate\"\xfe\x02\n" +
+	"\x04rate\x18\x02 \x01(\x01R\x04rate\"\xc6\x04\n" +
 	"\aOutcome\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x04R\x04step\x12\x18\n" +
 	"\aresumed\x18\x02 \x01(\bR\aresumed\x12\x1a\n" +
@@ -1115,7 +2319,13 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	" \x01(\x06R\x03run\x12\x18\n" +
 	"\alineage\x18\v \x01(\x04R\alineage\x12\x18\n" +
 	"\adropped\x18\f \x01(\bR\adropped\x12)\n" +
-	"\x06silent\x18\r \x01(\v2\x11.braid.wire.ShardR\x06silent*\x8c\x01\n" +
+	"\x06silent\x18\r \x01(\v2\x11.braid.wire.ShardR\x06silent\x12\x16\n" +
+	"\x06aligns\x18\x0e \x01(\bR\x06aligns\x12*\n" +
+	"\x06leased\x18\x0f \x01(\v2\x12.braid.wire.LeasedR\x06leased\x12&\n" +
+	"\x05seats\x18\x10 \x03(\v2\x10.braid.wire.SeatR\x05seats\x12\x18\n" +
+	"\aversion\x18\x11 \x01(\x04R\aversion\x12*\n" +
+	"\x06status\x18\x12 \x01(\v2\x12.braid.wire.StatusR\x06status\x12\x14\n" +
+	"\x05saved\x18\x13 \x01(\tR\x05saved*\xaf\x01\n" +
 	"\x05Plain\x12\x15\n" +
 	"\x11PLAIN_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPLAIN_COMMIT\x10\x01\x12\x12\n" +
@@ -1123,7 +2333,9 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\fPLAIN_REPORT\x10\x03\x12\x0f\n" +
 	"\vPLAIN_WATCH\x10\x04\x12\x0f\n" +
 	"\vPLAIN_CLOSE\x10\x05\x12\x12\n" +
-	"\x0ePLAIN_RESTORED\x10\x06B)Z'github.com/braid-ml/braid/internal/wireb\x06proto3"
+	"\x0ePLAIN_RESTORED\x10\x06\x12\x0f\n" +
+	"\vPLAIN_LEAVE\x10\a\x12\x10\n" +
+	"\fPLAIN_STATUS\x10\bB)Z'github.com/braid-ml/braid/internal/wireb\x06proto3"
 
 var (
 	file_braid_wire_control_proto_rawDescOnce sync.Once
@@ -1137,42 +2349,75 @@ func file_braid_wire_control_proto_rawDescGZIP() []byte {
 	return file_braid_wire_control_proto_rawDescData
 }
 
-var file_braid_wire_control_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_braid_wire_control_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_braid_wire_control_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_braid_wire_control_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_braid_wire_control_proto_goTypes = []any{
-	(Plain)(0),        // 0: braid.wire.Plain
-	(Failure_Kind)(0), // 1: braid.wire.Failure.Kind
-	(Open_Role)(0),    // 2: braid.wire.Open.Role
-	(*Failure)(nil),   // 3: braid.wire.Failure
-	(*Shard)(nil),     // 4: braid.wire.Shard
-	(*Placement)(nil), // 5: braid.wire.Placement
-	(*JobMap)(nil),    // 6: braid.wire.JobMap
-	(*Control)(nil),   // 7: braid.wire.Control
-	(*Open)(nil),      // 8: braid.wire.Open
-	(*Declare)(nil),   // 9: braid.wire.Declare
-	(*SetRate)(nil),   // 10: braid.wire.SetRate
-	(*Outcome)(nil),   // 11: braid.wire.Outcome
-	(*Variable)(nil),  // 12: braid.wire.Variable
+	(Plain)(0),            // 0: braid.wire.Plain
+	(Failure_Kind)(0),     // 1: braid.wire.Failure.Kind
+	(Report_Kind)(0),      // 2: braid.wire.Report.Kind
+	(Mode_Kind)(0),        // 3: braid.wire.Mode.Kind
+	(Open_Role)(0),        // 4: braid.wire.Open.Role
+	(*Failure)(nil),       // 5: braid.wire.Failure
+	(*Shard)(nil),         // 6: braid.wire.Shard
+	(*Seat)(nil),          // 7: braid.wire.Seat
+	(*Report)(nil),        // 8: braid.wire.Report
+	(*Reports)(nil),       // 9: braid.wire.Reports
+	(*Placement)(nil),     // 10: braid.wire.Placement
+	(*Mode)(nil),          // 11: braid.wire.Mode
+	(*Trainer)(nil),       // 12: braid.wire.Trainer
+	(*JobMap)(nil),        // 13: braid.wire.JobMap
+	(*Control)(nil),       // 14: braid.wire.Control
+	(*Enlist)(nil),        // 15: braid.wire.Enlist
+	(*Loss)(nil),          // 16: braid.wire.Loss
+	(*Status)(nil),        // 17: braid.wire.Status
+	(*Open)(nil),          // 18: braid.wire.Open
+	(*Declare)(nil),       // 19: braid.wire.Declare
+	(*SetRate)(nil),       // 20: braid.wire.SetRate
+	(*Outcome)(nil),       // 21: braid.wire.Outcome
+	(*Status_Member)(nil), // 22: braid.wire.Status.Member
+	(*Variable)(nil),      // 23: braid.wire.Variable
+	(*Rule)(nil),          // 24: braid.wire.Rule
+	(*Lease)(nil),         // 25: braid.wire.Lease
+	(*Leased)(nil),        // 26: braid.wire.Leased
 }
 var file_braid_wire_control_proto_depIdxs = []int32{
 	1,  // 0: braid.wire.Failure.kind:type_name -> braid.wire.Failure.Kind
-	12, // 1: braid.wire.Placement.variable:type_name -> braid.wire.Variable
-	4,  // 2: braid.wire.JobMap.shards:type_name -> braid.wire.Shard
-	5,  // 3: braid.wire.JobMap.placements:type_name -> braid.wire.Placement
-	8,  // 4: braid.wire.Control.open:type_name -> braid.wire.Open
-	9,  // 5: braid.wire.Control.declare:type_name -> braid.wire.Declare
-	10, // 6: braid.wire.Control.set_rate:type_name -> braid.wire.SetRate
-	0,  // 7: braid.wire.Control.plain:type_name -> braid.wire.Plain
-	2,  // 8: braid.wire.Open.role:type_name -> braid.wire.Open.Role
-	12, // 9: braid.wire.Declare.variables:type_name -> braid.wire.Variable
-	4,  // 10: braid.wire.Outcome.shards:type_name -> braid.wire.Shard
-	5,  // 11: braid.wire.Outcome.placements:type_name -> braid.wire.Placement
-	4,  // 12: braid.wire.Outcome.silent:type_name -> braid.wire.Shard
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	2,  // 1: braid.wire.Report.kind:type_name -> braid.wire.Report.Kind
+	5,  // 2: braid.wire.Report.failure:type_name -> braid.wire.Failure
+	8,  // 3: braid.wire.Reports.reports:type_name -> braid.wire.Report
+	23, // 4: braid.wire.Placement.variable:type_name -> braid.wire.Variable
+	11, // 5: braid.wire.Placement.mode:type_name -> braid.wire.Mode
+	3,  // 6: braid.wire.Mode.kind:type_name -> braid.wire.Mode.Kind
+	24, // 7: braid.wire.Mode.outer:type_name -> braid.wire.Rule
+	6,  // 8: braid.wire.JobMap.shards:type_name -> braid.wire.Shard
+	10, // 9: braid.wire.JobMap.placements:type_name -> braid.wire.Placement
+	12, // 10: braid.wire.JobMap.trainers:type_name -> braid.wire.Trainer
+	7,  // 11: braid.wire.JobMap.seats:type_name -> braid.wire.Seat
+	18, // 12: braid.wire.Control.open:type_name -> braid.wire.Open
+	19, // 13: braid.wire.Control.declare:type_name -> braid.wire.Declare
+	20, // 14: braid.wire.Control.set_rate:type_name -> braid.wire.SetRate
+	0,  // 15: braid.wire.Control.plain:type_name -> braid.wire.Plain
+	25, // 16: braid.wire.Control.lease:type_name -> braid.wire.Lease
+	15, // 17: braid.wire.Control.enlist:type_name -> braid.wire.Enlist
+	9,  // 18: braid.wire.Control.reports:type_name -> braid.wire.Reports
+	6,  // 19: braid.wire.Enlist.shard:type_name -> braid.wire.Shard
+	16, // 20: braid.wire.Enlist.losses:type_name -> braid.wire.Loss
+	22, // 21: braid.wire.Status.members:type_name -> braid.wire.Status.Member
+	4,  // 22: braid.wire.Open.role:type_name -> braid.wire.Open.Role
+	23, // 23: braid.wire.Declare.variables:type_name -> braid.wire.Variable
+	11, // 24: braid.wire.Declare.modes:type_name -> braid.wire.Mode
+	6,  // 25: braid.wire.Outcome.shards:type_name -> braid.wire.Shard
+	10, // 26: braid.wire.Outcome.placements:type_name -> braid.wire.Placement
+	6,  // 27: braid.wire.Outcome.silent:type_name -> braid.wire.Shard
+	26, // 28: braid.wire.Outcome.leased:type_name -> braid.wire.Leased
+	7,  // 29: braid.wire.Outcome.seats:type_name -> braid.wire.Seat
+	17, // 30: braid.wire.Outcome.status:type_name -> braid.wire.Status
+	6,  // 31: braid.wire.Status.Member.shard:type_name -> braid.wire.Shard
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_braid_wire_control_proto_init() }
@@ -1180,8 +2425,9 @@ func file_braid_wire_control_proto_init() {
 	if File_braid_wire_control_proto != nil {
 		return
 	}
+	file_braid_wire_lease_proto_init()
 	file_braid_wire_variable_proto_init()
-	file_braid_wire_control_proto_msgTypes[4].OneofWrappers = []any{
+	file_braid_wire_control_proto_msgTypes[9].OneofWrappers = []any{
 		(*Control_Open)(nil),
 		(*Control_Declare)(nil),
 		(*Control_SetRate)(nil),
@@ -1191,14 +2437,21 @@ func file_braid_wire_control_proto_init() {
 		(*Control_Await)(nil),
 		(*Control_Drop)(nil),
 		(*Control_Plain)(nil),
+		(*Control_Lease)(nil),
+		(*Control_Saved)(nil),
+		(*Control_Follow)(nil),
+		(*Control_Enlist)(nil),
+		(*Control_Reports)(nil),
+		(*Control_Stay)(nil),
+		(*Control_Drain)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_wire_control_proto_rawDesc), len(file_braid_wire_control_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   9,
+			NumEnums:      5,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -30,10 +30,10 @@ const (
 	Op_OP_UNSPECIFIED Op = 0
 	// For the coordinator. The body or the answer may be a blob.
 	Op_OP_CONTROL Op = 1
-	// From the coordinator: forget everything and serve this cluster.
-	Op_OP_ENLIST Op = 2
-	// From the coordinator: the whole map of one job.
-	Op_OP_MAP Op = 3
+	// From the coordinator's leader: the maps of jobs.
+	Op_OP_TELL Op = 2
+	// Is answered after a while, or once the shard knows a newer council than the caller's.
+	Op_OP_COUNCIL Op = 3
 	// Dense: the gradients of `pieces`; the answer is as for OP_PULL.
 	// Table: `rows` distinct ids, their gradients, and perhaps their counts.
 	Op_OP_PUSH Op = 4
@@ -46,31 +46,63 @@ const (
 	Op_OP_LOAD Op = 7
 	// The answer is a block: one piece, or the rows from `cursor` on.
 	Op_OP_SCAN Op = 8
+	// As OP_PUSH, on the terms in `exchange`. The body may be absent.
+	Op_OP_EXCHANGE Op = 9
+	// Is answered once the floor has reached `exchange.clock`.
+	Op_OP_WAIT Op = 10
+	// Is answered at once, with the trainers that OP_WAIT would wait for.
+	Op_OP_PROBE Op = 11
+	// The answer is the page at `cursor` of the ids that others changed since change number `version`.
+	Op_OP_CHANGES Op = 12
+	// The body is a list of ids. The answer has a bit for each, and the rows of those that exist.
+	Op_OP_FETCH Op = 13
+	// From a primary: the next `entry` for another copy.
+	Op_OP_COPY Op = 14
+	// From the coordinator's leader: is answered after `cursor` ticks, to show that the shard is alive.
+	Op_OP_PING Op = 15
+	// Between voters: the body is a Raft message from byte `cursor` on, and with `full`, to its end.
+	Op_OP_RAFT Op = 16
 )
 
 // Enum value maps for Op.
 var (
 	Op_name = map[int32]string{
-		0: "OP_UNSPECIFIED",
-		1: "OP_CONTROL",
-		2: "OP_ENLIST",
-		3: "OP_MAP",
-		4: "OP_PUSH",
-		5: "OP_PULL",
-		6: "OP_LOOKUP",
-		7: "OP_LOAD",
-		8: "OP_SCAN",
+		0:  "OP_UNSPECIFIED",
+		1:  "OP_CONTROL",
+		2:  "OP_TELL",
+		3:  "OP_COUNCIL",
+		4:  "OP_PUSH",
+		5:  "OP_PULL",
+		6:  "OP_LOOKUP",
+		7:  "OP_LOAD",
+		8:  "OP_SCAN",
+		9:  "OP_EXCHANGE",
+		10: "OP_WAIT",
+		11: "OP_PROBE",
+		12: "OP_CHANGES",
+		13: "OP_FETCH",
+		14: "OP_COPY",
+		15: "OP_PING",
+		16: "OP_RAFT",
 	}
 	Op_value = map[string]int32{
 		"OP_UNSPECIFIED": 0,
 		"OP_CONTROL":     1,
-		"OP_ENLIST":      2,
-		"OP_MAP":         3,
+		"OP_TELL":        2,
+		"OP_COUNCIL":     3,
 		"OP_PUSH":        4,
 		"OP_PULL":        5,
 		"OP_LOOKUP":      6,
 		"OP_LOAD":        7,
 		"OP_SCAN":        8,
+		"OP_EXCHANGE":    9,
+		"OP_WAIT":        10,
+		"OP_PROBE":       11,
+		"OP_CHANGES":     12,
+		"OP_FETCH":       13,
+		"OP_COPY":        14,
+		"OP_PING":        15,
+		"OP_RAFT":        16,
 	}
 )
 
@@ -101,6 +133,75 @@ func (Op) EnumDescriptor() ([]byte, []int) {
 	return file_braid_wire_link_proto_rawDescGZIP(), []int{0}
 }
 
+type Entry_Kind int32
+
+const (
+	Entry_KIND_UNSPECIFIED Entry_Kind = 0
+	// Starts a copy from `spec`, empty.
+	Entry_KIND_BEGIN Entry_Kind = 1
+	// Goes on from the copy that the last primary left, which has had `index` entries.
+	Entry_KIND_CONTINUE Entry_Kind = 2
+	// The body is the next page of the primary's image.
+	Entry_KIND_PAGE      Entry_Kind = 3
+	Entry_KIND_CONFIGURE Entry_Kind = 4
+	Entry_KIND_TICK      Entry_Kind = 5
+	// Repeats `request`, with the body.
+	Entry_KIND_CALL Entry_Kind = 6
+	// Changes nothing. Its answer shows that the primary has not been deposed.
+	Entry_KIND_CONFIRM Entry_Kind = 7
+)
+
+// Enum value maps for Entry_Kind.
+var (
+	Entry_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_BEGIN",
+		2: "KIND_CONTINUE",
+		3: "KIND_PAGE",
+		4: "KIND_CONFIGURE",
+		5: "KIND_TICK",
+		6: "KIND_CALL",
+		7: "KIND_CONFIRM",
+	}
+	Entry_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"KIND_BEGIN":       1,
+		"KIND_CONTINUE":    2,
+		"KIND_PAGE":        3,
+		"KIND_CONFIGURE":   4,
+		"KIND_TICK":        5,
+		"KIND_CALL":        6,
+		"KIND_CONFIRM":     7,
+	}
+)
+
+func (x Entry_Kind) Enum() *Entry_Kind {
+	p := new(Entry_Kind)
+	*p = x
+	return p
+}
+
+func (x Entry_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Entry_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_braid_wire_link_proto_enumTypes[1].Descriptor()
+}
+
+func (Entry_Kind) Type() protoreflect.EnumType {
+	return &file_braid_wire_link_proto_enumTypes[1]
+}
+
+func (x Entry_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Entry_Kind.Descriptor instead.
+func (Entry_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_braid_wire_link_proto_rawDescGZIP(), []int{5, 0}
+}
+
 // Member is a node's gossip metadata.
 type Member struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -111,10 +212,12 @@ type Member struct {
 	Started int64 `protobuf:"varint,4,opt,name=started,proto3" json:"started,omitempty"`
 	// The cluster that a shard belongs to; empty while it has none.
 	Cluster string `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	// Whether this shard runs the coordinator of a cluster that has formed.
-	Coordinator bool `protobuf:"varint,6,opt,name=coordinator,proto3" json:"coordinator,omitempty"`
+	// Whether that cluster takes jobs.
+	Formed bool `protobuf:"varint,6,opt,name=formed,proto3" json:"formed,omitempty"`
 	// How many shards this one waits for.
-	Expect        uint32 `protobuf:"varint,7,opt,name=expect,proto3" json:"expect,omitempty"`
+	Expect uint32 `protobuf:"varint,7,opt,name=expect,proto3" json:"expect,omitempty"`
+	// Whether it was in a cluster that seems to be gone.
+	Orphan        bool `protobuf:"varint,8,opt,name=orphan,proto3" json:"orphan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,9 +287,9 @@ func (x *Member) GetCluster() string {
 	return ""
 }
 
-func (x *Member) GetCoordinator() bool {
+func (x *Member) GetFormed() bool {
 	if x != nil {
-		return x.Coordinator
+		return x.Formed
 	}
 	return false
 }
@@ -196,6 +299,13 @@ func (x *Member) GetExpect() uint32 {
 		return x.Expect
 	}
 	return 0
+}
+
+func (x *Member) GetOrphan() bool {
+	if x != nil {
+		return x.Orphan
+	}
+	return false
 }
 
 // Greeting opens a link: the caller sends one, and the shard answers with one.
@@ -308,10 +418,21 @@ type Request struct {
 	Rows     uint32   `protobuf:"varint,9,opt,name=rows,proto3" json:"rows,omitempty"`
 	Cursor   uint64   `protobuf:"varint,10,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Whether a block has optimizer state and row metadata too; a push, its counts.
-	Full          bool     `protobuf:"varint,11,opt,name=full,proto3" json:"full,omitempty"`
-	Control       *Control `protobuf:"bytes,12,opt,name=control,proto3" json:"control,omitempty"`
-	Map           *JobMap  `protobuf:"bytes,13,opt,name=map,proto3" json:"map,omitempty"`
-	Enlist        *Enlist  `protobuf:"bytes,14,opt,name=enlist,proto3" json:"enlist,omitempty"`
+	Full    bool     `protobuf:"varint,11,opt,name=full,proto3" json:"full,omitempty"`
+	Control *Control `protobuf:"bytes,12,opt,name=control,proto3" json:"control,omitempty"`
+	Tell    *Tell    `protobuf:"bytes,13,opt,name=tell,proto3" json:"tell,omitempty"`
+	// The cluster that a call to the coordinator or for its council means.
+	Cluster  string    `protobuf:"bytes,14,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Exchange *Exchange `protobuf:"bytes,15,opt,name=exchange,proto3" json:"exchange,omitempty"`
+	// To OP_SCAN of a table: the `mark` of an earlier scan, to get only what has changed since.
+	Since uint64 `protobuf:"fixed64,16,opt,name=since,proto3" json:"since,omitempty"`
+	// To OP_SCAN: the caller will come back with `since`.
+	Track   bool     `protobuf:"varint,17,opt,name=track,proto3" json:"track,omitempty"`
+	Entry   *Entry   `protobuf:"bytes,18,opt,name=entry,proto3" json:"entry,omitempty"`
+	Council *Council `protobuf:"bytes,19,opt,name=council,proto3" json:"council,omitempty"`
+	// The id of the shard that a call of the coordinator is for, and the shard that sends a Raft message.
+	Member        uint64 `protobuf:"fixed64,20,opt,name=member,proto3" json:"member,omitempty"`
+	Sender        *Shard `protobuf:"bytes,21,opt,name=sender,proto3" json:"sender,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -430,18 +551,653 @@ func (x *Request) GetControl() *Control {
 	return nil
 }
 
-func (x *Request) GetMap() *JobMap {
+func (x *Request) GetTell() *Tell {
 	if x != nil {
-		return x.Map
+		return x.Tell
 	}
 	return nil
 }
 
-func (x *Request) GetEnlist() *Enlist {
+func (x *Request) GetCluster() string {
 	if x != nil {
-		return x.Enlist
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *Request) GetExchange() *Exchange {
+	if x != nil {
+		return x.Exchange
 	}
 	return nil
+}
+
+func (x *Request) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Request) GetTrack() bool {
+	if x != nil {
+		return x.Track
+	}
+	return false
+}
+
+func (x *Request) GetEntry() *Entry {
+	if x != nil {
+		return x.Entry
+	}
+	return nil
+}
+
+func (x *Request) GetCouncil() *Council {
+	if x != nil {
+		return x.Council
+	}
+	return nil
+}
+
+func (x *Request) GetMember() uint64 {
+	if x != nil {
+		return x.Member
+	}
+	return 0
+}
+
+func (x *Request) GetSender() *Shard {
+	if x != nil {
+		return x.Sender
+	}
+	return nil
+}
+
+// Council says who runs the coordinator. Of two, that with the higher (term, index) is newer.
+type Council struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Term   uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	Index  uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Leader uint64                 `protobuf:"fixed64,3,opt,name=leader,proto3" json:"leader,omitempty"`
+	Voters []*Shard               `protobuf:"bytes,4,rep,name=voters,proto3" json:"voters,omitempty"`
+	// Whether the cluster has had its expected shards.
+	Formed        bool `protobuf:"varint,5,opt,name=formed,proto3" json:"formed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Council) Reset() {
+	*x = Council{}
+	mi := &file_braid_wire_link_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Council) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Council) ProtoMessage() {}
+
+func (x *Council) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_link_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Council.ProtoReflect.Descriptor instead.
+func (*Council) Descriptor() ([]byte, []int) {
+	return file_braid_wire_link_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Council) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Council) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Council) GetLeader() uint64 {
+	if x != nil {
+		return x.Leader
+	}
+	return 0
+}
+
+func (x *Council) GetVoters() []*Shard {
+	if x != nil {
+		return x.Voters
+	}
+	return nil
+}
+
+func (x *Council) GetFormed() bool {
+	if x != nil {
+		return x.Formed
+	}
+	return false
+}
+
+// Tell brings a shard up to a version of the coordinator.
+type Tell struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The jobs that it serves, and the maps of those that have changed.
+	Jobs []string  `protobuf:"bytes,2,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	Maps []*JobMap `protobuf:"bytes,3,rep,name=maps,proto3" json:"maps,omitempty"`
+	// All shards of the cluster.
+	Members       []uint64 `protobuf:"fixed64,4,rep,packed,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tell) Reset() {
+	*x = Tell{}
+	mi := &file_braid_wire_link_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tell) ProtoMessage() {}
+
+func (x *Tell) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_link_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tell.ProtoReflect.Descriptor instead.
+func (*Tell) Descriptor() ([]byte, []int) {
+	return file_braid_wire_link_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Tell) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Tell) GetJobs() []string {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *Tell) GetMaps() []*JobMap {
+	if x != nil {
+		return x.Maps
+	}
+	return nil
+}
+
+func (x *Tell) GetMembers() []uint64 {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// Entry is number `number` of a feed, by which a primary keeps another copy the same as its own.
+type Entry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Entry_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=braid.wire.Entry_Kind" json:"kind,omitempty"`
+	Epoch uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The seat's version when the feed began.
+	Feed   uint64 `protobuf:"varint,3,opt,name=feed,proto3" json:"feed,omitempty"`
+	Number uint64 `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
+	// How many entries have changed the partition, this one included.
+	Index uint64 `protobuf:"varint,5,opt,name=index,proto3" json:"index,omitempty"`
+	// The partition's clock in nanoseconds, and the highest step that it has heard of.
+	Now  int64  `protobuf:"varint,6,opt,name=now,proto3" json:"now,omitempty"`
+	Step uint64 `protobuf:"varint,7,opt,name=step,proto3" json:"step,omitempty"`
+	Spec *Spec  `protobuf:"bytes,8,opt,name=spec,proto3" json:"spec,omitempty"`
+	// A Request, its caller, and why the primary refused its payload.
+	Request []byte   `protobuf:"bytes,9,opt,name=request,proto3" json:"request,omitempty"`
+	From    string   `protobuf:"bytes,10,opt,name=from,proto3" json:"from,omitempty"`
+	Refusal *Failure `protobuf:"bytes,11,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// The partition's count of changes afterwards.
+	Changes       uint64 `protobuf:"varint,12,opt,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Entry) Reset() {
+	*x = Entry{}
+	mi := &file_braid_wire_link_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Entry) ProtoMessage() {}
+
+func (x *Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_link_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Entry.ProtoReflect.Descriptor instead.
+func (*Entry) Descriptor() ([]byte, []int) {
+	return file_braid_wire_link_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Entry) GetKind() Entry_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Entry_KIND_UNSPECIFIED
+}
+
+func (x *Entry) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Entry) GetFeed() uint64 {
+	if x != nil {
+		return x.Feed
+	}
+	return 0
+}
+
+func (x *Entry) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Entry) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Entry) GetNow() int64 {
+	if x != nil {
+		return x.Now
+	}
+	return 0
+}
+
+func (x *Entry) GetStep() uint64 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Entry) GetSpec() *Spec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *Entry) GetRequest() []byte {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *Entry) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Entry) GetRefusal() *Failure {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+func (x *Entry) GetChanges() uint64 {
+	if x != nil {
+		return x.Changes
+	}
+	return 0
+}
+
+// Spec is a partition.Spec.
+type Spec struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Placements    []*Placement           `protobuf:"bytes,1,rep,name=placements,proto3" json:"placements,omitempty"`
+	Index         uint32                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Sessions      []uint64               `protobuf:"fixed64,3,rep,packed,name=sessions,proto3" json:"sessions,omitempty"`
+	Trainers      []*Trainer             `protobuf:"bytes,4,rep,name=trainers,proto3" json:"trainers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spec) Reset() {
+	*x = Spec{}
+	mi := &file_braid_wire_link_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spec) ProtoMessage() {}
+
+func (x *Spec) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_link_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spec.ProtoReflect.Descriptor instead.
+func (*Spec) Descriptor() ([]byte, []int) {
+	return file_braid_wire_link_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Spec) GetPlacements() []*Placement {
+	if x != nil {
+		return x.Placements
+	}
+	return nil
+}
+
+func (x *Spec) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Spec) GetSessions() []uint64 {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *Spec) GetTrainers() []*Trainer {
+	if x != nil {
+		return x.Trainers
+	}
+	return nil
+}
+
+// Exchange is what a call says beyond a plain push or pull.
+type Exchange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pieces of a dense partition that the caller holds, pushed or not.
+	Held []uint32 `protobuf:"varint,1,rep,packed,name=held,proto3" json:"held,omitempty"`
+	// How far the caller has come once this payload is in, or with `more`, once the rest are.
+	Clock uint64 `protobuf:"varint,2,opt,name=clock,proto3" json:"clock,omitempty"`
+	More  bool   `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
+	// The caller pushed in this round, even if no row lies in this partition.
+	Pushed bool `protobuf:"varint,4,opt,name=pushed,proto3" json:"pushed,omitempty"`
+	// The payload joins no round.
+	Alone bool `protobuf:"varint,5,opt,name=alone,proto3" json:"alone,omitempty"`
+	// If not 0, the payload is local movement and not a gradient, and this is its geo.Rule.
+	Combine uint32 `protobuf:"varint,6,opt,name=combine,proto3" json:"combine,omitempty"`
+	// For each piece or row: its product with the caller's base, and how often a row was pushed.
+	Dots   []float32 `protobuf:"fixed32,7,rep,packed,name=dots,proto3" json:"dots,omitempty"`
+	Counts []uint32  `protobuf:"varint,8,rep,packed,name=counts,proto3" json:"counts,omitempty"`
+	// The body is compressed.
+	Coded bool `protobuf:"varint,9,opt,name=coded,proto3" json:"coded,omitempty"`
+	// How to compress the answer.
+	Answer *Codec `protobuf:"bytes,10,opt,name=answer,proto3" json:"answer,omitempty"`
+	// The partition keeps a mirror of the caller's values, which has had `serial` answers.
+	Mirror bool   `protobuf:"varint,11,opt,name=mirror,proto3" json:"mirror,omitempty"`
+	Serial uint64 `protobuf:"varint,12,opt,name=serial,proto3" json:"serial,omitempty"`
+	// The caller wants no values; or wants what its mirror lacks even if the version is the same.
+	Quiet bool `protobuf:"varint,13,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	Again bool `protobuf:"varint,14,opt,name=again,proto3" json:"again,omitempty"`
+	// The pieces that hold only what compression had left out of earlier pushes. For a table, any
+	// entry says that the rows with a count of 0 do.
+	Amends        []uint32 `protobuf:"varint,15,rep,packed,name=amends,proto3" json:"amends,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Exchange) Reset() {
+	*x = Exchange{}
+	mi := &file_braid_wire_link_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Exchange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Exchange) ProtoMessage() {}
+
+func (x *Exchange) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_link_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Exchange.ProtoReflect.Descriptor instead.
+func (*Exchange) Descriptor() ([]byte, []int) {
+	return file_braid_wire_link_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Exchange) GetHeld() []uint32 {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
+func (x *Exchange) GetClock() uint64 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
+func (x *Exchange) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+func (x *Exchange) GetPushed() bool {
+	if x != nil {
+		return x.Pushed
+	}
+	return false
+}
+
+func (x *Exchange) GetAlone() bool {
+	if x != nil {
+		return x.Alone
+	}
+	return false
+}
+
+func (x *Exchange) GetCombine() uint32 {
+	if x != nil {
+		return x.Combine
+	}
+	return 0
+}
+
+func (x *Exchange) GetDots() []float32 {
+	if x != nil {
+		return x.Dots
+	}
+	return nil
+}
+
+func (x *Exchange) GetCounts() []uint32 {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+func (x *Exchange) GetCoded() bool {
+	if x != nil {
+		return x.Coded
+	}
+	return false
+}
+
+func (x *Exchange) GetAnswer() *Codec {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
+func (x *Exchange) GetMirror() bool {
+	if x != nil {
+		return x.Mirror
+	}
+	return false
+}
+
+func (x *Exchange) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *Exchange) GetQuiet() bool {
+	if x != nil {
+		return x.Quiet
+	}
+	return false
+}
+
+func (x *Exchange) GetAgain() bool {
+	if x != nil {
+		return x.Again
+	}
+	return false
+}
+
+func (x *Exchange) GetAmends() []uint32 {
+	if x != nil {
+		return x.Amends
+	}
+	return nil
+}
+
+// Codec is a codec.Spec.
+type Codec struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Pick          uint32                 `protobuf:"varint,2,opt,name=pick,proto3" json:"pick,omitempty"`
+	Share         float64                `protobuf:"fixed64,3,opt,name=share,proto3" json:"share,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Codec) Reset() {
+	*x = Codec{}
+	mi := &file_braid_wire_link_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Codec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Codec) ProtoMessage() {}
+
+func (x *Codec) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_link_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Codec.ProtoReflect.Descriptor instead.
+func (*Codec) Descriptor() ([]byte, []int) {
+	return file_braid_wire_link_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Codec) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *Codec) GetPick() uint32 {
+	if x != nil {
+		return x.Pick
+	}
+	return 0
+}
+
+func (x *Codec) GetShare() float64 {
+	if x != nil {
+		return x.Share
+	}
+	return 0
 }
 
 // Reply is the header of an answer.
@@ -453,15 +1209,34 @@ type Reply struct {
 	Cursor  uint64                 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	More    bool                   `protobuf:"varint,5,opt,name=more,proto3" json:"more,omitempty"`
 	Outcome *Outcome               `protobuf:"bytes,6,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	// To OP_ENLIST: the job that the shard is about to restore.
-	Restores      string `protobuf:"bytes,7,opt,name=restores,proto3" json:"restores,omitempty"`
+	Council *Council               `protobuf:"bytes,7,opt,name=council,proto3" json:"council,omitempty"`
+	// The version that a payload found on arriving.
+	Found uint64 `protobuf:"varint,8,opt,name=found,proto3" json:"found,omitempty"`
+	// The clock up to which all rounds are closed.
+	Floor uint64 `protobuf:"varint,9,opt,name=floor,proto3" json:"floor,omitempty"`
+	// How much of each piece or row of movement was applied. None means all, and one is for all alike.
+	Shares []float32 `protobuf:"fixed32,10,rep,packed,name=shares,proto3" json:"shares,omitempty"`
+	// The job's rate for each held piece, or for the table.
+	Rates []float64 `protobuf:"fixed64,11,rep,packed,name=rates,proto3" json:"rates,omitempty"`
+	// The answer is compressed, and is added to the mirror, which then has had `serial` answers.
+	Coded  bool   `protobuf:"varint,12,opt,name=coded,proto3" json:"coded,omitempty"`
+	Serial uint64 `protobuf:"varint,13,opt,name=serial,proto3" json:"serial,omitempty"`
+	// To OP_CHANGES: they are forgotten, so any row may have changed.
+	Forgotten bool `protobuf:"varint,14,opt,name=forgotten,proto3" json:"forgotten,omitempty"`
+	// To OP_PROBE.
+	Missing []string `protobuf:"bytes,15,rep,name=missing,proto3" json:"missing,omitempty"`
+	// Dense movement found that others had pushed since the caller's base.
+	Company bool `protobuf:"varint,16,opt,name=company,proto3" json:"company,omitempty"`
+	// To OP_SCAN with `track`: what to give as `since` next time, and whether this scan is of changes only.
+	Mark          uint64 `protobuf:"fixed64,17,opt,name=mark,proto3" json:"mark,omitempty"`
+	Partial       bool   `protobuf:"varint,18,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_braid_wire_link_proto_msgTypes[3]
+	mi := &file_braid_wire_link_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +1248,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_link_proto_msgTypes[3]
+	mi := &file_braid_wire_link_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +1261,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_braid_wire_link_proto_rawDescGZIP(), []int{3}
+	return file_braid_wire_link_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Reply) GetFailure() *Failure {
@@ -531,63 +1306,88 @@ func (x *Reply) GetOutcome() *Outcome {
 	return nil
 }
 
-func (x *Reply) GetRestores() string {
+func (x *Reply) GetCouncil() *Council {
 	if x != nil {
-		return x.Restores
-	}
-	return ""
-}
-
-type Enlist struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Coordinator   *Shard                 `protobuf:"bytes,2,opt,name=coordinator,proto3" json:"coordinator,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Enlist) Reset() {
-	*x = Enlist{}
-	mi := &file_braid_wire_link_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Enlist) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Enlist) ProtoMessage() {}
-
-func (x *Enlist) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_wire_link_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Enlist.ProtoReflect.Descriptor instead.
-func (*Enlist) Descriptor() ([]byte, []int) {
-	return file_braid_wire_link_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Enlist) GetCluster() string {
-	if x != nil {
-		return x.Cluster
-	}
-	return ""
-}
-
-func (x *Enlist) GetCoordinator() *Shard {
-	if x != nil {
-		return x.Coordinator
+		return x.Council
 	}
 	return nil
+}
+
+func (x *Reply) GetFound() uint64 {
+	if x != nil {
+		return x.Found
+	}
+	return 0
+}
+
+func (x *Reply) GetFloor() uint64 {
+	if x != nil {
+		return x.Floor
+	}
+	return 0
+}
+
+func (x *Reply) GetShares() []float32 {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+func (x *Reply) GetRates() []float64 {
+	if x != nil {
+		return x.Rates
+	}
+	return nil
+}
+
+func (x *Reply) GetCoded() bool {
+	if x != nil {
+		return x.Coded
+	}
+	return false
+}
+
+func (x *Reply) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *Reply) GetForgotten() bool {
+	if x != nil {
+		return x.Forgotten
+	}
+	return false
+}
+
+func (x *Reply) GetMissing() []string {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+func (x *Reply) GetCompany() bool {
+	if x != nil {
+		return x.Company
+	}
+	return false
+}
+
+func (x *Reply) GetMark() uint64 {
+	if x != nil {
+		return x.Mark
+	}
+	return 0
+}
+
+func (x *Reply) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
 }
 
 var File_braid_wire_link_proto protoreflect.FileDescriptor
@@ -595,15 +1395,16 @@ var File_braid_wire_link_proto protoreflect.FileDescriptor
 const file_braid_wire_link_proto_rawDesc = "" +
 	"\n" +
 	"\x15braid/wire/link.proto\x12\n" +
-	"braid.wire\x1a\x18braid/wire/control.proto\"\xbb\x01\n" +
+	"braid.wire\x1a\x18braid/wire/control.proto\"\xc9\x01\n" +
 	"\x06Member\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\bR\x05shard\x12\x1b\n" +
 	"\tread_only\x18\x02 \x01(\bR\breadOnly\x12\x10\n" +
 	"\x03job\x18\x03 \x01(\tR\x03job\x12\x18\n" +
 	"\astarted\x18\x04 \x01(\x03R\astarted\x12\x18\n" +
-	"\acluster\x18\x05 \x01(\tR\acluster\x12 \n" +
-	"\vcoordinator\x18\x06 \x01(\bR\vcoordinator\x12\x16\n" +
-	"\x06expect\x18\a \x01(\rR\x06expect\"\xbe\x01\n" +
+	"\acluster\x18\x05 \x01(\tR\acluster\x12\x16\n" +
+	"\x06formed\x18\x06 \x01(\bR\x06formed\x12\x16\n" +
+	"\x06expect\x18\a \x01(\rR\x06expect\x12\x16\n" +
+	"\x06orphan\x18\b \x01(\bR\x06orphan\"\xbe\x01\n" +
 	"\bGreeting\x12\x1f\n" +
 	"\vmin_version\x18\x01 \x01(\rR\n" +
 	"minVersion\x12\x1f\n" +
@@ -613,7 +1414,7 @@ const file_braid_wire_link_proto_rawDesc = "" +
 	"\acluster\x18\x04 \x01(\tR\acluster\x12\x16\n" +
 	"\x06target\x18\x05 \x01(\tR\x06target\x12\x12\n" +
 	"\x04beat\x18\x06 \x01(\x03R\x04beat\x12\x16\n" +
-	"\x06credit\x18\a \x01(\rR\x06credit\"\x9c\x03\n" +
+	"\x06credit\x18\a \x01(\rR\x06credit\"\x83\x05\n" +
 	"\aRequest\x12\x1e\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x0e.braid.wire.OpR\x02op\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x04R\tpartition\x12\x18\n" +
@@ -628,31 +1429,120 @@ const file_braid_wire_link_proto_rawDesc = "" +
 	" \x01(\x04R\x06cursor\x12\x12\n" +
 	"\x04full\x18\v \x01(\bR\x04full\x12-\n" +
 	"\acontrol\x18\f \x01(\v2\x13.braid.wire.ControlR\acontrol\x12$\n" +
-	"\x03map\x18\r \x01(\v2\x12.braid.wire.JobMapR\x03map\x12*\n" +
-	"\x06enlist\x18\x0e \x01(\v2\x12.braid.wire.EnlistR\x06enlist\"\xdb\x01\n" +
+	"\x04tell\x18\r \x01(\v2\x10.braid.wire.TellR\x04tell\x12\x18\n" +
+	"\acluster\x18\x0e \x01(\tR\acluster\x120\n" +
+	"\bexchange\x18\x0f \x01(\v2\x14.braid.wire.ExchangeR\bexchange\x12\x14\n" +
+	"\x05since\x18\x10 \x01(\x06R\x05since\x12\x14\n" +
+	"\x05track\x18\x11 \x01(\bR\x05track\x12'\n" +
+	"\x05entry\x18\x12 \x01(\v2\x11.braid.wire.EntryR\x05entry\x12-\n" +
+	"\acouncil\x18\x13 \x01(\v2\x13.braid.wire.CouncilR\acouncil\x12\x16\n" +
+	"\x06member\x18\x14 \x01(\x06R\x06member\x12)\n" +
+	"\x06sender\x18\x15 \x01(\v2\x11.braid.wire.ShardR\x06sender\"\x8e\x01\n" +
+	"\aCouncil\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x16\n" +
+	"\x06leader\x18\x03 \x01(\x06R\x06leader\x12)\n" +
+	"\x06voters\x18\x04 \x03(\v2\x11.braid.wire.ShardR\x06voters\x12\x16\n" +
+	"\x06formed\x18\x05 \x01(\bR\x06formed\"v\n" +
+	"\x04Tell\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x12\n" +
+	"\x04jobs\x18\x02 \x03(\tR\x04jobs\x12&\n" +
+	"\x04maps\x18\x03 \x03(\v2\x12.braid.wire.JobMapR\x04maps\x12\x18\n" +
+	"\amembers\x18\x04 \x03(\x06R\amembers\"\xe3\x03\n" +
+	"\x05Entry\x12*\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x16.braid.wire.Entry.KindR\x04kind\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
+	"\x04feed\x18\x03 \x01(\x04R\x04feed\x12\x16\n" +
+	"\x06number\x18\x04 \x01(\x04R\x06number\x12\x14\n" +
+	"\x05index\x18\x05 \x01(\x04R\x05index\x12\x10\n" +
+	"\x03now\x18\x06 \x01(\x03R\x03now\x12\x12\n" +
+	"\x04step\x18\a \x01(\x04R\x04step\x12$\n" +
+	"\x04spec\x18\b \x01(\v2\x10.braid.wire.SpecR\x04spec\x12\x18\n" +
+	"\arequest\x18\t \x01(\fR\arequest\x12\x12\n" +
+	"\x04from\x18\n" +
+	" \x01(\tR\x04from\x12-\n" +
+	"\arefusal\x18\v \x01(\v2\x13.braid.wire.FailureR\arefusal\x12\x18\n" +
+	"\achanges\x18\f \x01(\x04R\achanges\"\x92\x01\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"KIND_BEGIN\x10\x01\x12\x11\n" +
+	"\rKIND_CONTINUE\x10\x02\x12\r\n" +
+	"\tKIND_PAGE\x10\x03\x12\x12\n" +
+	"\x0eKIND_CONFIGURE\x10\x04\x12\r\n" +
+	"\tKIND_TICK\x10\x05\x12\r\n" +
+	"\tKIND_CALL\x10\x06\x12\x10\n" +
+	"\fKIND_CONFIRM\x10\a\"\xa0\x01\n" +
+	"\x04Spec\x125\n" +
+	"\n" +
+	"placements\x18\x01 \x03(\v2\x15.braid.wire.PlacementR\n" +
+	"placements\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\rR\x05index\x12\x1a\n" +
+	"\bsessions\x18\x03 \x03(\x06R\bsessions\x12/\n" +
+	"\btrainers\x18\x04 \x03(\v2\x13.braid.wire.TrainerR\btrainers\"\xf1\x02\n" +
+	"\bExchange\x12\x12\n" +
+	"\x04held\x18\x01 \x03(\rR\x04held\x12\x14\n" +
+	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x12\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\x12\x16\n" +
+	"\x06pushed\x18\x04 \x01(\bR\x06pushed\x12\x14\n" +
+	"\x05alone\x18\x05 \x01(\bR\x05alone\x12\x18\n" +
+	"\acombine\x18\x06 \x01(\rR\acombine\x12\x12\n" +
+	"\x04dots\x18\a \x03(\x02R\x04dots\x12\x16\n" +
+	"\x06counts\x18\b \x03(\rR\x06counts\x12\x14\n" +
+	"\x05coded\x18\t \x01(\bR\x05coded\x12)\n" +
+	"\x06answer\x18\n" +
+	" \x01(\v2\x11.braid.wire.CodecR\x06answer\x12\x16\n" +
+	"\x06mirror\x18\v \x01(\bR\x06mirror\x12\x16\n" +
+	"\x06serial\x18\f \x01(\x04R\x06serial\x12\x14\n" +
+	"\x05quiet\x18\r \x01(\bR\x05quiet\x12\x14\n" +
+	"\x05again\x18\x0e \x01(\bR\x05again\x12\x16\n" +
+	"\x06amends\x18\x0f \x03(\rR\x06amends\"I\n" +
+	"\x05Codec\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
+	"\x04pick\x18\x02 \x01(\rR\x04pick\x12\x14\n" +
+	"\x05share\x18\x03 \x01(\x01R\x05share\"\xf6\x03\n" +
 	"\x05Reply\x12-\n" +
 	"\afailure\x18\x01 \x01(\v2\x13.braid.wire.FailureR\afailure\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
 	"\x04rows\x18\x03 \x01(\rR\x04rows\x12\x16\n" +
 	"\x06cursor\x18\x04 \x01(\x04R\x06cursor\x12\x12\n" +
 	"\x04more\x18\x05 \x01(\bR\x04more\x12-\n" +
-	"\aoutcome\x18\x06 \x01(\v2\x13.braid.wire.OutcomeR\aoutcome\x12\x1a\n" +
-	"\brestores\x18\a \x01(\tR\brestores\"W\n" +
-	"\x06Enlist\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\tR\acluster\x123\n" +
-	"\vcoordinator\x18\x02 \x01(\v2\x11.braid.wire.ShardR\vcoordinator*\x86\x01\n" +
+	"\aoutcome\x18\x06 \x01(\v2\x13.braid.wire.OutcomeR\aoutcome\x12-\n" +
+	"\acouncil\x18\a \x01(\v2\x13.braid.wire.CouncilR\acouncil\x12\x14\n" +
+	"\x05found\x18\b \x01(\x04R\x05found\x12\x14\n" +
+	"\x05floor\x18\t \x01(\x04R\x05floor\x12\x16\n" +
+	"\x06shares\x18\n" +
+	" \x03(\x02R\x06shares\x12\x14\n" +
+	"\x05rates\x18\v \x03(\x01R\x05rates\x12\x14\n" +
+	"\x05coded\x18\f \x01(\bR\x05coded\x12\x16\n" +
+	"\x06serial\x18\r \x01(\x04R\x06serial\x12\x1c\n" +
+	"\tforgotten\x18\x0e \x01(\bR\tforgotten\x12\x18\n" +
+	"\amissing\x18\x0f \x03(\tR\amissing\x12\x18\n" +
+	"\acompany\x18\x10 \x01(\bR\acompany\x12\x12\n" +
+	"\x04mark\x18\x11 \x01(\x06R\x04mark\x12\x18\n" +
+	"\apartial\x18\x12 \x01(\bR\apartial*\xf9\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x0eOP_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
-	"OP_CONTROL\x10\x01\x12\r\n" +
-	"\tOP_ENLIST\x10\x02\x12\n" +
+	"OP_CONTROL\x10\x01\x12\v\n" +
+	"\aOP_TELL\x10\x02\x12\x0e\n" +
 	"\n" +
-	"\x06OP_MAP\x10\x03\x12\v\n" +
+	"OP_COUNCIL\x10\x03\x12\v\n" +
 	"\aOP_PUSH\x10\x04\x12\v\n" +
 	"\aOP_PULL\x10\x05\x12\r\n" +
 	"\tOP_LOOKUP\x10\x06\x12\v\n" +
 	"\aOP_LOAD\x10\a\x12\v\n" +
-	"\aOP_SCAN\x10\bB)Z'github.com/braid-ml/braid/internal/wireb\x06proto3"
+	"\aOP_SCAN\x10\b\x12\x0f\n" +
+	"\vOP_EXCHANGE\x10\t\x12\v\n" +
+	"\aOP_WAIT\x10\n" +
+	"\x12\f\n" +
+	"\bOP_PROBE\x10\v\x12\x0e\n" +
+	"\n" +
+	"OP_CHANGES\x10\f\x12\f\n" +
+	"\bOP_FETCH\x10\r\x12\v\n" +
+	"\aOP_COPY\x10\x0e\x12\v\n" +
+	"\aOP_PING\x10\x0f\x12\v\n" +
+	"\aOP_RAFT\x10\x10B)Z'github.com/braid-ml/braid/internal/wireb\x06proto3"
 
 var (
 	file_braid_wire_link_proto_rawDescOnce sync.Once
@@ -666,34 +1556,53 @@ func file_braid_wire_link_proto_rawDescGZIP() []byte {
 	return file_braid_wire_link_proto_rawDescData
 }
 
-var file_braid_wire_link_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_braid_wire_link_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_braid_wire_link_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_braid_wire_link_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_braid_wire_link_proto_goTypes = []any{
-	(Op)(0),          // 0: braid.wire.Op
-	(*Member)(nil),   // 1: braid.wire.Member
-	(*Greeting)(nil), // 2: braid.wire.Greeting
-	(*Request)(nil),  // 3: braid.wire.Request
-	(*Reply)(nil),    // 4: braid.wire.Reply
-	(*Enlist)(nil),   // 5: braid.wire.Enlist
-	(*Control)(nil),  // 6: braid.wire.Control
-	(*JobMap)(nil),   // 7: braid.wire.JobMap
-	(*Failure)(nil),  // 8: braid.wire.Failure
-	(*Outcome)(nil),  // 9: braid.wire.Outcome
-	(*Shard)(nil),    // 10: braid.wire.Shard
+	(Op)(0),           // 0: braid.wire.Op
+	(Entry_Kind)(0),   // 1: braid.wire.Entry.Kind
+	(*Member)(nil),    // 2: braid.wire.Member
+	(*Greeting)(nil),  // 3: braid.wire.Greeting
+	(*Request)(nil),   // 4: braid.wire.Request
+	(*Council)(nil),   // 5: braid.wire.Council
+	(*Tell)(nil),      // 6: braid.wire.Tell
+	(*Entry)(nil),     // 7: braid.wire.Entry
+	(*Spec)(nil),      // 8: braid.wire.Spec
+	(*Exchange)(nil),  // 9: braid.wire.Exchange
+	(*Codec)(nil),     // 10: braid.wire.Codec
+	(*Reply)(nil),     // 11: braid.wire.Reply
+	(*Control)(nil),   // 12: braid.wire.Control
+	(*Shard)(nil),     // 13: braid.wire.Shard
+	(*JobMap)(nil),    // 14: braid.wire.JobMap
+	(*Failure)(nil),   // 15: braid.wire.Failure
+	(*Placement)(nil), // 16: braid.wire.Placement
+	(*Trainer)(nil),   // 17: braid.wire.Trainer
+	(*Outcome)(nil),   // 18: braid.wire.Outcome
 }
 var file_braid_wire_link_proto_depIdxs = []int32{
 	0,  // 0: braid.wire.Request.op:type_name -> braid.wire.Op
-	6,  // 1: braid.wire.Request.control:type_name -> braid.wire.Control
-	7,  // 2: braid.wire.Request.map:type_name -> braid.wire.JobMap
-	5,  // 3: braid.wire.Request.enlist:type_name -> braid.wire.Enlist
-	8,  // 4: braid.wire.Reply.failure:type_name -> braid.wire.Failure
-	9,  // 5: braid.wire.Reply.outcome:type_name -> braid.wire.Outcome
-	10, // 6: braid.wire.Enlist.coordinator:type_name -> braid.wire.Shard
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	12, // 1: braid.wire.Request.control:type_name -> braid.wire.Control
+	6,  // 2: braid.wire.Request.tell:type_name -> braid.wire.Tell
+	9,  // 3: braid.wire.Request.exchange:type_name -> braid.wire.Exchange
+	7,  // 4: braid.wire.Request.entry:type_name -> braid.wire.Entry
+	5,  // 5: braid.wire.Request.council:type_name -> braid.wire.Council
+	13, // 6: braid.wire.Request.sender:type_name -> braid.wire.Shard
+	13, // 7: braid.wire.Council.voters:type_name -> braid.wire.Shard
+	14, // 8: braid.wire.Tell.maps:type_name -> braid.wire.JobMap
+	1,  // 9: braid.wire.Entry.kind:type_name -> braid.wire.Entry.Kind
+	8,  // 10: braid.wire.Entry.spec:type_name -> braid.wire.Spec
+	15, // 11: braid.wire.Entry.refusal:type_name -> braid.wire.Failure
+	16, // 12: braid.wire.Spec.placements:type_name -> braid.wire.Placement
+	17, // 13: braid.wire.Spec.trainers:type_name -> braid.wire.Trainer
+	10, // 14: braid.wire.Exchange.answer:type_name -> braid.wire.Codec
+	15, // 15: braid.wire.Reply.failure:type_name -> braid.wire.Failure
+	18, // 16: braid.wire.Reply.outcome:type_name -> braid.wire.Outcome
+	5,  // 17: braid.wire.Reply.council:type_name -> braid.wire.Council
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_braid_wire_link_proto_init() }
@@ -707,8 +1616,8 @@ func file_braid_wire_link_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_wire_link_proto_rawDesc), len(file_braid_wire_link_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   5,
+			NumEnums:      2,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

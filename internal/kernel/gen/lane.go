@@ -31,7 +31,10 @@ func each(unroll int, body func(lane)) {
 }
 
 // loop walks an index from 0 to the parameter n, in stages.
-type loop struct{ index, n reg.Register }
+type loop struct {
+	index, n reg.Register
+	prefix   string // of its labels, in a function with several loops
+}
 
 func newLoop() loop {
 	l := loop{index: build.GP64(), n: build.Load(build.Param("n"), build.GP64())}
@@ -42,7 +45,7 @@ func newLoop() loop {
 // by runs body for as long as unroll times width floats are left. Each stage must be narrower than the last.
 func (l loop) by(width, unroll int, body func(lane)) {
 	step := width * unroll
-	top, done := fmt.Sprint("by", step), fmt.Sprint("done", step)
+	top, done := fmt.Sprint(l.prefix, "by", step), fmt.Sprint(l.prefix, "done", step)
 	end := build.GP64()
 	build.MOVQ(l.n, end)
 	if step > 1 {

@@ -34,6 +34,11 @@ func main() {
 	adagrad()
 	adam()
 	ftrl()
+	fp16()
+	bf16()
+	int8s()
+	signs()
+	reaching()
 	build.Generate()
 }
 

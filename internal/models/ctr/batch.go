@@ -19,18 +19,17 @@ type feature struct {
 	value float32
 }
 
-// fill makes the batch hold examples from to to-1 of a pile.
-func (b *batch) fill(p *pile, from, to int) {
+// fill makes the batch hold some examples.
+func (b *batch) fill(examples []example) {
 	words := 1
-	for i := from; i < to; i++ {
-		words += p.example(i).words()
+	for _, e := range examples {
+		words += e.words()
 	}
 	b.index = resize(b.index, 2<<bits.Len(uint(words)))
 	clear(b.index)
 	b.ids, b.features = append(b.ids[:0], biasID), slices.Grow(b.features[:0], words)
 	b.ends, b.labels = b.ends[:0], b.labels[:0]
-	for i := from; i < to; i++ {
-		e := p.example(i)
+	for _, e := range examples {
 		for _, id := range e.units() {
 			b.features = append(b.features, feature{b.row(id), 1})
 		}

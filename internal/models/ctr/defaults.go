@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/braid-ml/braid/internal/models"
 	"github.com/braid-ml/braid/optim"
 	"github.com/braid-ml/braid/sparse"
 )
@@ -24,17 +25,20 @@ const (
 
 func (s *spec) defaultRate() float64 { return 1.5 / math.Sqrt(s.Size) }
 
-func (s *spec) weightsConfig(c Config, epochs, workers int) sparse.Config {
+func (s *spec) weightsConfig(c Config, run models.Run) sparse.Config {
 	l2 := max(s.Size/(priorLogit*priorLogit), 1) // among few features, one weight is still about 1 at most
 	if c.L2 != nil {
 		l2 = *c.L2
 	}
+	if run.Local() { // each trainer's rule sees only its share of the gradients
+		l2 /= float64(run.Parts)
+	}
 	return sparse.Config{Dim: 1, Rule: optim.FTRL{
 		Rate: cmp.Or(c.Rate, s.defaultRate()),
 		// A crowd of workers, each blind to the others, overshoots even with batches of one.
-		Beta: max(1, float64(workers)/16),
+		Beta: max(1, float64(run.Crowd())/16),
 		// FTRL weighs its penalty against the gradients of all epochs.
-		L2: l2 * float64(epochs) * (1 - fadeShare/2),
+		L2: l2 * float64(run.Epochs) * (1 - fadeShare/2),
 	}}
 }
 
@@ -50,8 +54,7 @@ func (s *spec) factorsConfig(c Config, seed uint64) sparse.Config {
 	}
 }
 
-// fade returns the weight of the gradients once a share of training is done. It is the trainer's
-// own share and not the job's step, so that a slow trainer's examples count like a fast one's.
+// fade returns the weight of the gradients once a share of training is done.
 func fade(done float64) float32 { return float32(min(1, (1-done)/fadeShare)) }
 
 // batchSize returns how many examples a worker takes, once the job has seen so many. Training is
@@ -65,14 +68,30 @@ func (s *spec) batchSize(seen int64, workers int) int {
 	return max(1, int(size))
 }
 
+// A run in a local mode has so many exchanges if the link keeps up, and waits rather than have under the least.
+const exchanges, leastExchanges = 100, 50
+
+// localDefaults spaces exchanges by the steps that batchSize makes of a trainer's examples.
+func (s *spec) localDefaults(rows int64, run models.Run) models.Defaults {
+	examples := rows * int64(run.Epochs) / int64(run.Parts)
+	steps := 2 * examples / int64(s.batchSize(examples, run.Crowd()))
+	return models.Defaults{Steps: int(steps / exchanges), MaxSteps: int(steps / leastExchanges), Outer: optim.SGD{Rate: 1}}
+}
+
 // batchWords bounds the memory of a batch and of its rows.
 func (s *spec) batchWords() int { return (1 << 20) / max(s.Dim, 16) }
 
-// batchEnd returns where a batch of at most size examples ends.
-func (s *spec) batchEnd(p *pile, from, size int) int {
-	to := from
-	for room := s.batchWords(); room > 0 && to < min(from+size, len(p.starts)); to++ {
-		room -= p.example(to).words()
-	}
-	return to
+const (
+	// A trainer gets about so many chunks in a run, so that few are repeated and none is long waited for.
+	chunksEach = 32
+	// A chunk has enough rows to be worth a lease, and takes about so many words at most once parsed: 8 MiB.
+	minChunkRows, maxChunkWords = 100, 1 << 20
+)
+
+// chunks returns how many an epoch has.
+func (s *spec) chunks(rows int64, run models.Run) int {
+	share := float64(rows) / float64(run.Parts)
+	each := min(math.Ceil(chunksEach/float64(run.Epochs)), math.Floor(share/minChunkRows))
+	each = max(each, math.Ceil(share*(1+2*s.Size)/maxChunkWords))
+	return int(min(int64(each)*int64(run.Parts), rows))
 }

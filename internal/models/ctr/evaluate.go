@@ -46,7 +46,7 @@ func (m *Model) Finish(ctx context.Context, run models.Run) (models.Report, erro
 		return models.Report{}, nil
 	}
 	var scores metrics
-	done, err := untilInterrupted(ctx, run, func(ctx context.Context) error {
+	done, err := run.UntilInterrupted(ctx, func(ctx context.Context) error {
 		s := scorer{machine: machine{spec: m.spec}, weightRows: m.weights, factorRows: m.factors}
 		return s.score(ctx, m.testSource(), dataset.Pass{}, func(logit float64, positive bool) error {
 			scores.add(logit, positive)

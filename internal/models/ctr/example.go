@@ -25,3 +25,22 @@ func (e example) pairs() []uint64 { return e[1+e[0]>>32 : e.words()] }
 func valueWord(value float64) uint64 { return uint64(math.Float32bits(float32(value))) }
 
 func wordValue(word uint64) float32 { return math.Float32frombits(uint32(word)) }
+
+// pile is examples in memory.
+type pile struct {
+	words []uint64
+	list  []example
+}
+
+func (p *pile) add(e example) { p.words = append(p.words, e...) }
+
+func (p *pile) reset() { p.words = p.words[:0] }
+
+// examples lists them in a slice that is valid until the pile changes.
+func (p *pile) examples() []example {
+	p.list = p.list[:0]
+	for rest := example(p.words); len(rest) > 0; rest = rest[rest.words():] {
+		p.list = append(p.list, rest)
+	}
+	return p.list
+}

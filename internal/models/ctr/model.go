@@ -3,10 +3,8 @@ package ctr
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -29,16 +27,19 @@ type Config struct {
 	L2    *float64 // nil suits the data
 }
 
-// Model trains one part of a job.
+// Model is a click model as a models.Model.
 type Model struct {
 	cfg              Config
-	shuffleWords     int
+	memory           int   // bytes of rows that the store keeps
+	rows             int64 // in this trainer's files
+	parser           *dataset.Parser
+	store            *store
 	spec             *spec
 	weights, factors *communicator.Table
 }
 
 // New returns a model that has not yet looked at its files.
-func New(cfg Config) *Model { return &Model{cfg: cfg, shuffleWords: shuffleWords} }
+func New(cfg Config) *Model { return &Model{cfg: cfg, memory: storeBytes} }
 
 // Check validates the flags and the start of each file.
 func (m *Model) Check(ctx context.Context) error {
@@ -70,69 +71,67 @@ func stage(run models.Run, from, to int64) func(done, total int64) {
 	return func(done, total int64) { run.Progress(from+(to-from)*done/max(total, 1), trained, math.NaN()) }
 }
 
-// Train trains on this part's share of the examples.
-func (m *Model) Train(ctx context.Context, run models.Run) (int64, error) {
-	share := &shuffler{limit: m.shuffleWords, random: rand.New(rand.NewPCG(run.Seed, uint64(run.Part)))}
-	defer share.close()
-	if done, err := untilInterrupted(ctx, run, func(ctx context.Context) error { return m.prepare(ctx, run, share) }); !done {
-		return 0, err
-	}
-	var err error
-	if m.weights, err = run.Comm.Table(weightsTable, m.spec.weightsConfig(m.cfg, run.Epochs, run.Parts*run.Threads)); err != nil {
-		return 0, err
-	}
-	if m.spec.Dim > 0 {
-		if m.factors, err = run.Comm.Table(factorsTable, m.spec.factorsConfig(m.cfg, run.Seed)); err != nil {
-			return 0, err
-		}
-	}
-	return m.learn(ctx, run, share)
-}
-
-// prepare gets the spec and reads this part's share.
-func (m *Model) prepare(ctx context.Context, run models.Run, share *shuffler) error {
+// Prepare gets the spec, and counts the rows if it may have come from other files.
+func (m *Model) Prepare(ctx context.Context, run models.Run) (size models.Size, err error) {
 	job, err := run.Comm.Job(ctx)
 	if err != nil {
-		return err
+		return size, err
 	}
-	reused := job.Resumed && slices.Contains(job.Published, specBlob)
+	reused := slices.Contains(job.Published, specBlob)
 	if run.Part == 0 && !reused {
 		if len(job.Variables) > 0 {
-			return invalid("job %q holds a model that is not a click model; pass --fresh to drop it, or choose another --job", job.Name)
+			return size, invalid("job %q holds a model that is not a click model; pass --fresh to drop it, or choose another --job", job.Name)
 		}
 		if err := m.publish(ctx, run); err != nil {
-			return err
+			return size, err
 		}
 	}
 	data, err := run.Comm.Await(ctx, specBlob)
 	if err != nil {
-		return err
+		return size, err
 	}
 	if m.spec, err = decodeSpec(data); err != nil {
-		return err
+		return size, err
 	}
 	if m.spec.Dim != m.dim() {
-		return invalid("job %q trains %s, and this trainer was given %s; give every part the same flags, or pass --fresh", job.Name, modelFlags(m.spec.Dim), modelFlags(m.dim()))
+		return size, invalid("job %q trains %s, and this trainer was given %s; give every part the same flags, or pass --fresh", job.Name, modelFlags(m.spec.Dim), modelFlags(m.dim()))
 	}
 	if flag := m.spec.Schema.Conflict(m.cfg.Options); flag != "" {
-		return invalid("job %q reads its data otherwise than %s asks; give every part the same flags, or pass --fresh", job.Name, flag)
+		return size, invalid("job %q reads its data otherwise than %s asks; give every part the same flags, or pass --fresh", job.Name, flag)
 	}
 	if run.Part == 0 && reused {
 		if err := m.checkTest(ctx, run, m.spec.Schema); err != nil {
-			return err
+			return size, err
 		}
 	}
+	size = models.Size{Count: m.spec.Rows, Unit: "rows"}
+	if job.Resumed {
+		size.Count, err = m.spec.Schema.Read(ctx, m.cfg.Source, dataset.Pass{Progress: stage(run, 0, surveyed)}, func(*dataset.Example) error { return nil })
+	}
+	m.rows = size.Count
+	return size, err
+}
 
-	encoder := encoder{features: &m.spec.Features}
-	pass := dataset.Pass{Part: run.Part, Parts: run.Parts, Progress: stage(run, surveyed, loaded)}
-	rows, err := m.spec.Schema.Read(ctx, m.cfg.Source, pass, func(e *dataset.Example) error { return share.add(encoder.encode(e)) })
-	if err != nil {
-		return err
+// Load deals all rows into the chunks of an epoch, since any may be leased, and declares the tables.
+func (m *Model) Load(ctx context.Context, run models.Run) (chunks int, err error) {
+	m.store = newStore(m.spec.chunks(m.rows, run), m.memory)
+	if m.parser, err = m.spec.Schema.Scan(ctx, m.cfg.Source, stage(run, surveyed, loaded), m.store.add); err != nil {
+		return 0, err
 	}
-	if !job.Resumed && rows != m.spec.Rows {
-		return invalid("%s: found %d rows, but part 0 found %d; give every part the same data, and each takes its share", strings.Join(m.cfg.Paths, ", "), rows, m.spec.Rows)
+	if m.store.rows != m.rows {
+		return 0, invalid("%s: found %d rows, but part 0 found %d; give every part the same data", strings.Join(m.cfg.Paths, ", "), m.store.rows, m.rows)
 	}
-	return share.finish()
+	options := run.Options(m.spec.localDefaults(m.rows, run))
+	if m.weights, err = run.Comm.Table(weightsTable, m.spec.weightsConfig(m.cfg, run), options...); err != nil {
+		return 0, err
+	}
+	if m.spec.Dim > 0 {
+		if m.factors, err = run.Comm.Table(factorsTable, m.spec.factorsConfig(m.cfg, run.Seed), options...); err != nil {
+			return 0, err
+		}
+	}
+	// A clash with the job's tables shows here, before this trainer takes any of the data.
+	return len(m.store.chunks) * run.Epochs, run.Comm.Refresh(ctx)
 }
 
 func (m *Model) publish(ctx context.Context, run models.Run) error {
@@ -166,33 +165,4 @@ func modelFlags(dim int) string {
 		return "--model lr"
 	}
 	return fmt.Sprintf("--model fm --dim %d", dim)
-}
-
-// untilInterrupted runs work under a context that Ctrl-C ends, which is not an error.
-func untilInterrupted(ctx context.Context, run models.Run, work func(context.Context) error) (done bool, err error) {
-	if interrupted(run) {
-		return false, nil
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		select {
-		case <-run.Interrupted:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	if err = work(ctx); errors.Is(err, context.Canceled) && interrupted(run) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-func interrupted(run models.Run) bool {
-	select {
-	case <-run.Interrupted:
-		return true
-	default:
-		return false
-	}
 }

@@ -74,11 +74,18 @@ func job(t *testing.T, seed string, cfg Config, parts int, adjust func(*Model, *
 			if adjust != nil {
 				adjust(m, &run)
 			}
-			n, err := m.Train(ctx, run)
+			feed, err := models.Open(ctx, m, &run)
+			if err != nil {
+				return err
+			}
+			n, err := m.Train(ctx, run, feed)
 			if examples.Add(n); err != nil {
 				return err
 			}
 			if err := comm.Barrier(ctx, "end"); err != nil || part > 0 {
+				return err
+			}
+			if _, err := feed.Conclude(ctx); err != nil {
 				return err
 			}
 			if err := comm.Save(ctx, out.dir); err != nil {
@@ -181,7 +188,7 @@ func TestSortedFileFarLargerThanTheShuffleMemory(t *testing.T) {
 	test, _ := bentWorld.write(t, 5000, 2)
 	shuffled := train(t, config("lr", data, test), 1, nil)
 	rewrite(t, data, func(lines []string) []string { return slices.Sorted(slices.Values(lines)) })
-	sorted := train(t, config("lr", data, test), 2, func(m *Model, _ *models.Run) { m.shuffleWords = 2000 }) // a 25th of a share
+	sorted := train(t, config("lr", data, test), 2, func(m *Model, _ *models.Run) { m.memory = 8000 })
 	if math.Abs(*sorted.TestAUC-*shuffled.TestAUC) > 0.005 || math.Abs(*sorted.TestLogLoss-*shuffled.TestLogLoss) > 0.01 || sorted.examples != shuffled.examples {
 		t.Errorf("the order of the file changed the outcome, over %d and %d examples", shuffled.examples, sorted.examples)
 	}

@@ -2,6 +2,8 @@ package ctr
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -15,36 +17,39 @@ import (
 	_ "github.com/braid-ml/braid/internal/seeded"
 )
 
-func TestShufflerGivesEachExampleOnceAnEpoch(t *testing.T) {
+func chunkRows(t rapid.TB, s *store, chunk int) (rows []string) {
+	if err := s.each(chunk, func(row []byte) error {
+		rows = append(rows, string(row))
+		return nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+	return rows
+}
+
+func TestChunksHoldEachRowOnceWhateverTheMemory(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
 	rapid.Check(t, func(t *rapid.T) {
-		s := shuffler{limit: rapid.IntRange(1, 200).Draw(t, "limit"), random: rand.New(rand.NewPCG(1, 2))}
-		defer s.close()
-		var want [][]uint64
-		for i, pairs := range rapid.SliceOfN(rapid.IntRange(0, 9), 0, 100).Draw(t, "pairs") {
-			want = append(want, append([]uint64{header(i%2 == 0, 1, pairs)}, slices.Repeat([]uint64{uint64(i)}, 1+2*pairs)...))
-			if err := s.add(want[i]); err != nil {
+		chunks := rapid.IntRange(1, 9).Draw(t, "chunks")
+		small, large := newStore(chunks, rapid.IntRange(1, 200).Draw(t, "limit")), newStore(chunks, 1<<16)
+		defer small.close()
+		want := rapid.SliceOfN(rapid.StringN(0, 20, 40), 0, 100).Draw(t, "rows")
+		for _, row := range want {
+			if err := errors.Join(small.add([]byte(row)), large.add([]byte(row))); err != nil {
 				t.Fatal(err)
 			}
 		}
-		if err := s.finish(); err != nil {
-			t.Fatal(err)
+		var got []string
+		for chunk := range chunks {
+			rows, others := chunkRows(t, small, chunk), chunkRows(t, large, chunk)
+			if slices.Sort(rows); !slices.Equal(rows, slices.Sorted(slices.Values(others))) {
+				t.Fatalf("chunk %d is %q in one trainer and %q in another", chunk, rows, others)
+			}
+			got = append(got, rows...)
 		}
-		slices.SortFunc(want, slices.Compare)
-		for range 2 {
-			var got [][]uint64
-			for p, err := range s.epoch() {
-				if err != nil {
-					t.Fatal(err)
-				}
-				for i := range p.starts {
-					got = append(got, slices.Clone(p.example(i)[:p.example(i).words()]))
-				}
-			}
-			if slices.SortFunc(got, slices.Compare); !slices.EqualFunc(got, want, slices.Equal) {
-				t.Fatalf("got %v, want %v", got, want)
-			}
+		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			t.Fatalf("got %q, want %q", got, want)
 		}
 		if left, _ := os.ReadDir(dir); len(left) > 0 {
 			t.Fatalf("a killed trainer would leave %v", left)
@@ -52,38 +57,31 @@ func TestShufflerGivesEachExampleOnceAnEpoch(t *testing.T) {
 	})
 }
 
-func TestPilesAreFairAndBounded(t *testing.T) {
-	s := shuffler{limit: 4000, random: rand.New(rand.NewPCG(1, 2))}
+func TestChunksAreFairSamples(t *testing.T) {
+	s := newStore(20, 4000)
 	defer s.close()
 	for i := range 100003 {
-		if err := s.add(example{header(i < 10000, 1, 0), uint64(i)}); err != nil {
+		if err := s.add(fmt.Append(nil, "early:", i < 10000, " even:", i%2 == 0)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if err := s.finish(); err != nil {
-		t.Fatal(err)
-	}
-	for p, err := range s.epoch() {
-		if err != nil {
-			t.Fatal(err)
-		}
-		positives := 0
-		for i := range p.starts {
-			positives += int(p.example(i)[0] & 1)
-		}
-		if share := float64(positives) / float64(len(p.starts)); math.Abs(share-0.1) > 0.01 || len(p.words) > s.limit+s.limit/8 {
-			t.Fatalf("a pile of %d words is %.3f positive", len(p.words), share)
+	for chunk := range s.chunks {
+		rows := chunkRows(t, s, chunk)
+		for kind, want := range map[string]float64{"early:true": 0.1, "even:true": 0.5} {
+			if share := float64(strings.Count(strings.Join(rows, ""), kind)) / float64(len(rows)); math.Abs(share-want) > 0.03 {
+				t.Errorf("%.3f of chunk %d is %s, want %v", share, chunk, kind, want)
+			}
 		}
 	}
 }
 
 func TestSpillNamesTheRemedy(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "absent"))
-	s := shuffler{limit: 1}
-	if err := s.add(example{0}); err != nil {
+	s := newStore(1, 1)
+	if err := s.add([]byte("row")); err != nil {
 		t.Fatal(err)
 	}
-	if err := s.add(example{0}); err == nil || !strings.Contains(err.Error(), "set TMPDIR") {
+	if err := s.add([]byte("row")); err == nil || !strings.Contains(err.Error(), "set TMPDIR") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -113,7 +111,7 @@ func TestLogitAndGradientsMatchTheFormula(t *testing.T) {
 	var p pile
 	p.add(example{header(true, 2, 1), 7, 0, 9, valueWord(-1.5)})
 	var b batch
-	b.fill(&p, 0, 1)
+	b.fill(p.examples())
 	m := machine{spec: &spec{Dim: 2, Offset: -1, Pairing: 0.5}}
 	m.resize(len(b.ids))
 	for _, values := range [][]float32{m.weights, m.factors} {

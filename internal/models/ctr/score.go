@@ -36,7 +36,7 @@ func (s *scorer) score(ctx context.Context, source dataset.Source, pass dataset.
 
 func (s *scorer) drain(ctx context.Context, visit func(logit float64, positive bool) error) error {
 	b := &s.batch
-	b.fill(&s.pile, 0, len(s.pile.starts))
+	b.fill(s.pile.examples())
 	s.pile.reset()
 	s.resize(len(b.ids))
 	s.found = resize(s.found, len(b.ids))

@@ -20,6 +20,7 @@ import (
 // corpus is the text files to train on, in the same order for every trainer.
 type corpus struct {
 	paths    []string
+	sizes    []int64 // of each, once decoded
 	encoding string
 	bytes    int64 // once decoded
 }
@@ -52,7 +53,7 @@ func findCorpus(ctx context.Context, cfg Config, log *slog.Logger) (*corpus, err
 			}
 			continue
 		}
-		for _, file := range filesIn(path, cfg.Out, &skipped) {
+		for _, file := range filesIn(path, cfg, &skipped) {
 			if err := c.add(ctx, file); errors.Is(err, protocol.ErrInvalid) {
 				skipped = append(skipped, err)
 			} else if err != nil {
@@ -76,15 +77,16 @@ func findCorpus(ctx context.Context, cfg Config, log *slog.Logger) (*corpus, err
 func (c *corpus) add(ctx context.Context, path string) error {
 	size, err := measure(ctx, path, c.encoding, 1<<62)
 	if err == nil {
-		c.paths = append(c.paths, path)
+		c.paths, c.sizes = append(c.paths, path), append(c.sizes, size)
 		c.bytes += size
 	}
 	return err
 }
 
-// filesIn lists the files below root, leaving out hidden ones, the model folder, and what earlier runs saved.
-func filesIn(root, out string, skipped *[]error) (files []string) {
-	model, _ := os.Stat(out)
+// filesIn lists the files below root, leaving out hidden ones, the folders that this run writes, and what earlier runs saved.
+func filesIn(root string, cfg Config, skipped *[]error) (files []string) {
+	model, _ := os.Stat(cfg.Out)
+	checkpoints, _ := os.Stat(cfg.Checkpoints)
 	// The separator makes the walk enter a root that is a link.
 	root += string(filepath.Separator)
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
@@ -92,7 +94,7 @@ func filesIn(root, out string, skipped *[]error) (files []string) {
 			*skipped = append(*skipped, err)
 		} else if path != root {
 			info, _ := entry.Info()
-			switch ignore := strings.HasPrefix(entry.Name(), ".") || os.SameFile(info, model); {
+			switch ignore := strings.HasPrefix(entry.Name(), ".") || os.SameFile(info, model) || os.SameFile(info, checkpoints); {
 			case ignore && entry.IsDir():
 				return fs.SkipDir
 			case !ignore && !entry.IsDir() && !isOutput(path):

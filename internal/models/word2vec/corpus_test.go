@@ -3,7 +3,9 @@ package word2vec
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +14,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/braid-ml/braid/internal/models"
 	"github.com/braid-ml/braid/internal/protocol"
 	_ "github.com/braid-ml/braid/internal/seeded"
 )
@@ -56,25 +59,61 @@ func TestWordsOfAnyScript(t *testing.T) {
 	}
 }
 
-func TestChunksKeepEveryByteAndWord(t *testing.T) {
+func TestPiecesKeepEveryByteAndWord(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "text")
 	rapid.Check(t, func(t *rapid.T) {
 		pattern := rapid.SliceOfN(rapid.SampledFrom([]string{"a ", "word,", "слово\u00a0", "東京、", "e\u0301 ", "end\n", "end\r"}), 1, 4).Draw(t, "pattern")
-		text := []byte(strings.Repeat(strings.Join(pattern, ""), rapid.IntRange(0, chunkBytes/2).Draw(t, "repeats")))
+		text := []byte(strings.Repeat(strings.Join(pattern, ""), rapid.IntRange(0, pieceBytes/2).Draw(t, "repeats")))
 		if err := os.WriteFile(path, text, 0o600); err != nil {
 			t.Fatal(err)
 		}
 		var joined []byte
 		var words []string
-		for chunk, err := range (&corpus{paths: []string{path}}).chunks() {
-			if err != nil || len(chunk) == 0 || len(chunk) > chunkBytes {
-				t.Fatalf("a chunk of %d bytes, error %v", len(chunk), err)
+		for piece, err := range (&corpus{paths: []string{path}}).pieces() {
+			if err != nil || len(piece) == 0 || len(piece) > pieceBytes {
+				t.Fatalf("a piece of %d bytes, error %v", len(piece), err)
 			}
-			joined, words = append(joined, chunk...), append(words, split(chunk)...)
+			joined, words = append(joined, piece...), append(words, split(piece)...)
 		}
 		isEnd := func(word string) bool { return word == "/" }
 		if !bytes.Equal(joined, text) || !slices.Equal(slices.DeleteFunc(words, isEnd), slices.DeleteFunc(split(text), isEnd)) {
-			t.Fatal("the chunks differ from the text")
+			t.Fatal("the pieces differ from the text")
+		}
+	})
+}
+
+func TestChunksInAnyOrderHoldEveryEpochOnce(t *testing.T) {
+	var lines []string
+	for i := range 6000 {
+		lines = append(lines, fmt.Sprintf("line %d\n", i))
+	}
+	dir := writeFiles(t, map[string]string{"a": strings.Join(lines[:10], ""), "b": "", "c": strings.Join(lines[10:], "")})
+	text, err := findCorpus(t.Context(), Config{Data: []string{dir}}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	rapid.Check(t, func(r *rapid.T) {
+		run := models.Run{Parts: rapid.IntRange(1, 9).Draw(r, "parts"), Epochs: rapid.SampledFrom([]int{1, 1, 2, 3, 5, 20}).Draw(r, "epochs")}
+		b := newBands(text, run)
+		defer b.close()
+		seen := map[string]int{}
+		for _, chunk := range rand.New(rand.NewPCG(rapid.Uint64().Draw(r, "order"), 0)).Perm(b.chunks()) {
+			for turn := 0; ; turn++ {
+				piece, _, err := b.piece(t.Context(), chunk, turn)
+				if err != nil {
+					r.Fatal(err)
+				} else if piece == nil {
+					break
+				}
+				for line := range strings.Lines(string(piece)) {
+					seen[line]++
+				}
+			}
+		}
+		for _, line := range lines {
+			if seen[line] != run.Epochs {
+				r.Fatalf("%q came %d times", line, seen[line])
+			}
 		}
 	})
 }
@@ -114,7 +153,7 @@ func TestSavedModelsAreNotText(t *testing.T) {
 	})
 	var skipped []error
 	want := []string{filepath.Join(dir, "a.txt"), filepath.Join(dir, "maths/vectors.txt")}
-	if got := filesIn(dir, "", &skipped); !slices.Equal(got, want) {
+	if got := filesIn(dir, Config{}, &skipped); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -39,7 +39,7 @@ var fading = func() (table [64]float32) {
 }()
 
 // weigh returns a factor for each of b.ids, valid until the next call.
-func (d *damper) weigh(b *block, rate float32) []float32 {
+func (d *damper) weigh(b *block, rate, inFlight float32) []float32 {
 	d.blocks++
 	d.factors = append(d.factors[:0], make([]float32, len(b.ids))...)
 	counts := d.factors // each is read before its factor replaces it
@@ -59,7 +59,7 @@ func (d *damper) weigh(b *block, rate float32) []float32 {
 			expected = max(expected, r.perBlock-(1-memory))
 		}
 		d.factors[i] = 1
-		if together := min(1, expected*perOccurrence) * d.inFlight; together > 1 {
+		if together := min(1, expected*perOccurrence) * inFlight; together > 1 {
 			d.factors[i] = 1 / together
 		}
 	}

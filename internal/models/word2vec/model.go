@@ -13,21 +13,24 @@ import (
 
 // Config holds the flags of "braid train word2vec".
 type Config struct {
-	Data      []string // files and folders
-	Out       string   // the model folder, which is never read as text
-	Encoding  string
-	Dim       int
-	Window    int
-	Negatives int
-	MinCount  int
-	Sample    float64
-	Rate      float64
+	Data        []string // files and folders
+	Out         string   // the model folder, which is never read as text
+	Checkpoints string   // nor is this one
+	Encoding    string
+	Dim         int
+	Window      int
+	Negatives   int
+	MinCount    int
+	Sample      float64
+	Rate        float64
 }
 
 // Model is word2vec as a models.Model.
 type Model struct {
 	cfg   Config
+	text  *corpus
 	vocab *vocabulary
+	plan  *plan
 
 	// A word's row id is its rank in the vocabulary. The first table holds the result; the second
 	// is the output layer.
@@ -61,25 +64,35 @@ func (m *Model) Check(ctx context.Context) error {
 	return checkPaths(ctx, m.cfg.Data, m.cfg.Encoding)
 }
 
-// Train trains this part of the text. Its examples are the words of the vocabulary that it read.
-func (m *Model) Train(ctx context.Context, run models.Run) (int64, error) {
-	text, err := findCorpus(ctx, m.cfg, run.Log)
-	if err != nil {
-		return 0, err
+// Prepare finds the text and gets the vocabulary.
+func (m *Model) Prepare(ctx context.Context, run models.Run) (size models.Size, err error) {
+	if m.text, err = findCorpus(ctx, m.cfg, run.Log); err != nil {
+		return size, err
 	}
-	if m.vocab, err = shareVocabulary(ctx, run, text, m.cfg.MinCount); err != nil {
-		return 0, err
+	if m.vocab, err = shareVocabulary(ctx, run, m.text, m.cfg.MinCount); err != nil {
+		return size, err
 	}
+	return models.Size{Count: m.text.bytes, Unit: "bytes of text"}, nil
+}
+
+// Load declares the tables.
+func (m *Model) Load(ctx context.Context, run models.Run) (chunks int, err error) {
+	m.plan = newPlan(m.cfg, m.vocab, run)
+	options := run.Options(m.plan.defaults(run))
 	// Workers push finished changes, so the shards only add them up.
 	rows := sparse.Config{Dim: m.cfg.Dim, Rule: optim.SGD{Rate: 1}}
-	if m.contexts, err = run.Comm.Table("contexts", rows); err != nil {
+	if m.contexts, err = run.Comm.Table("contexts", rows, options...); err != nil {
 		return 0, err
 	}
 	rows.Init, rows.Seed = sparse.Uniform{Scale: 1 / float64(m.cfg.Dim)}, run.Seed
-	if m.vectors, err = run.Comm.Table("vectors", rows); err != nil {
+	if m.vectors, err = run.Comm.Table("vectors", rows, options...); err != nil {
 		return 0, err
 	}
-	return m.train(ctx, run, text)
+	// A clash with the job's tables shows here, before this trainer takes any of the data.
+	if err = run.Comm.Refresh(ctx); err == nil && run.Local() {
+		err = m.warm(ctx)
+	}
+	return newBands(m.text, run).chunks(), err
 }
 
 // Finish writes vectors.txt and lists the nearest neighbours of a few words.

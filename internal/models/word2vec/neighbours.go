@@ -35,7 +35,7 @@ type neighbour struct {
 func newNeighbours(ctx context.Context, v *vocabulary, table *communicator.Table) (*neighbours, error) {
 	n := &neighbours{words: v.Words, samples: sampleWords(v.Words)}
 	n.rows, n.nearest = make([]float32, len(n.samples)*table.Dim()), make([][]neighbour, len(n.samples))
-	return n, table.Pull(ctx, n.samples, n.rows)
+	return n, readExactly(ctx, table, n.samples, n.rows)
 }
 
 // sampleWords picks frequent words, long ones if it can: the short ones are mostly grammar.

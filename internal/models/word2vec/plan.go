@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"sort"
 	"strings"
+
+	"github.com/braid-ml/braid/internal/models"
 )
 
 // Larger blocks move fewer rows for each word, but train on older values. So the workers share a
@@ -25,11 +27,11 @@ type plan struct {
 	noise       []float64 // by word: the chance that a negative is this word or an earlier one
 	total, kept float64   // words in one epoch, before and after subsampling
 	blockWords  int
-	inFlight    float32 // blocks, over all workers, that are pulled and not yet pushed
 }
 
-func newPlan(cfg Config, v *vocabulary, workers, epochs int) *plan {
-	p := &plan{Config: cfg, ranks: make(map[string]int32, len(v.Words)), inFlight: float32(2 * workers)}
+func newPlan(cfg Config, v *vocabulary, run models.Run) *plan {
+	workers := run.Crowd()
+	p := &plan{Config: cfg, ranks: make(map[string]int32, len(v.Words))}
 	var noise float64
 	for _, n := range v.Counts {
 		p.total += float64(n)
@@ -49,9 +51,17 @@ func newPlan(cfg Config, v *vocabulary, workers, epochs int) *plan {
 		p.share = append(p.share, p.keep[i]*float32(float64(n)/p.kept))
 		p.noise[i] /= noise
 	}
-	words := min(roundWords, p.kept*float64(epochs)/minRounds)
+	words := min(roundWords, p.kept*float64(run.Epochs)/minRounds)
 	p.blockWords = min(max(int(words)/workers, minBlockWords), maxBlockWords)
 	return p
+}
+
+// inFlight returns how many blocks, over all workers, are pulled and not yet pushed.
+func inFlight(run models.Run) float32 {
+	if !run.Eager() { // no block is pulled ahead
+		return float32(run.Crowd())
+	}
+	return float32(2 * run.Crowd())
 }
 
 // negative draws a word in proportion to its count to the power 3/4.

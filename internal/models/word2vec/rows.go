@@ -42,12 +42,12 @@ func (r *localRows) pull(ctx context.Context, ids []uint64) error {
 }
 
 // push sends pulled - trained, damped: the gradient that moves the shard's rows as ours moved.
-func (r *localRows) push(ctx context.Context, factors []float32) error {
+func (r *localRows) push(ctx context.Context, factors []float32, gain float32) error {
 	dim := r.table.Dim()
 	for i := range r.ids {
 		grad := r.pulled[i*dim:][:dim]
 		kernel.Axpy(grad, -1, r.trained[i*r.stride:][:dim])
-		if factor := factors[i]; factor < 1 {
+		if factor := factors[i] * gain; factor != 1 {
 			kernel.Scale(grad, factor, grad)
 		}
 	}

@@ -59,10 +59,10 @@ func TestWindowStaysOnItsLine(t *testing.T) {
 
 func TestDampingFollowsRecentBlocks(t *testing.T) {
 	v := &vocabulary{Words: []string{"common", "rare", "topical"}, Counts: []int64{1e9, 5, 5}}
-	p := newPlan(Config{Window: 5, Negatives: 5}, v, 4, 1)
+	p := newPlan(Config{Window: 5, Negatives: 5}, v, models.Run{Parts: 4, Threads: 1, Epochs: 1})
 	d := damper{plan: p, recent: make([]recency, 3)}
 	weigh := func(text ...int32) []float32 {
-		return d.weigh(&block{ids: []uint64{0, 1, 2}, inText: 3, text: text}, 0.05)
+		return d.weigh(&block{ids: []uint64{0, 1, 2}, inText: 3, text: text}, 0.05, 8)
 	}
 	for range 10 {
 		weigh(2, 2, 2, 2)
@@ -75,6 +75,28 @@ func TestDampingFollowsRecentBlocks(t *testing.T) {
 	}
 	if got := weigh(2)[2]; got != 1 {
 		t.Errorf("after its topic has passed, a word's factor is %v, want 1", got)
+	}
+}
+
+func TestOnlyManyGeoTrainersTakeTurnsToFlush(t *testing.T) {
+	turn := func(run models.Run) float64 {
+		run.Threads, run.Epochs = 1, 1
+		return newPlan(Config{}, &vocabulary{Words: []string{"a"}, Counts: []int64{1e9}}, run).flushTurn(run)
+	}
+	for part, last := 0, 0.0; part < 16; part++ {
+		at := turn(models.Run{Mode: communicator.Geo{}, Part: part, Parts: 16})
+		if at <= last || at >= 1 {
+			t.Errorf("part %d flushes at %v, after one at %v", part, at, last)
+		}
+		last = at
+	}
+	for _, run := range []models.Run{
+		{Mode: communicator.Geo{}, Parts: 4}, {Mode: communicator.Async{}, Parts: 16},
+		{Mode: communicator.Geo{}, Parts: 16, Compression: &communicator.Compression{}},
+	} {
+		if at := turn(run); at <= 1 {
+			t.Errorf("%+v flushes at %v", run, at)
+		}
 	}
 }
 
@@ -107,7 +129,12 @@ func TestManyWorkersOnFewWordsStayBounded(t *testing.T) {
 					t.Error(err)
 				}
 			}()
-			words, err := m.Train(t.Context(), models.Run{Comm: comm, Parts: 1, Threads: 8, Epochs: 1, Log: quiet, Progress: func(int64, int64, float64) {}})
+			run := models.Run{Comm: comm, Parts: 1, Threads: 8, Epochs: 1, Log: quiet, Progress: func(int64, int64, float64) {}}
+			feed, err := models.Open(t.Context(), m, &run)
+			if err != nil {
+				t.Fatal(err)
+			}
+			words, err := m.Train(t.Context(), run, feed)
 			if err != nil || words != 10*lines {
 				t.Fatalf("trained on %d words, want %d: %v", words, 10*lines, err)
 			}

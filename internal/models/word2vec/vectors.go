@@ -34,7 +34,7 @@ func writeVectors(ctx context.Context, dir string, v *vocabulary, table *communi
 		for rank := first; rank < min(first+batch, len(v.Words)); rank++ {
 			ids = append(ids, uint64(rank))
 		}
-		if err := table.Pull(ctx, ids, rows[:len(ids)*dim]); err != nil {
+		if err := readExactly(ctx, table, ids, rows[:len(ids)*dim]); err != nil {
 			return err
 		}
 		for i := range ids {

@@ -23,7 +23,6 @@ const (
 type vocabulary struct {
 	Words  []string `json:"words"`
 	Counts []int64  `json:"counts"`
-	Bytes  int64    `json:"bytes"` // of the text that was counted
 }
 
 // shareVocabulary returns the job's vocabulary. Part 0 makes it, unless an earlier run did.
@@ -54,10 +53,6 @@ func shareVocabulary(ctx context.Context, run models.Run, text *corpus, minCount
 	if err := json.Unmarshal(data, v); err != nil || len(v.Words) < 2 || len(v.Words) != len(v.Counts) {
 		return nil, protocol.Errorf(protocol.ErrMismatch, "job %q holds a vocabulary that this braid cannot read; pass --fresh to drop it", job.Name)
 	}
-	if v.Bytes != text.bytes && !job.Resumed {
-		return nil, protocol.Errorf(protocol.ErrMismatch, "part %d has %d bytes of text, but the vocabulary came from %d; give every part the same DATA, of which each trains its share",
-			run.Part, text.bytes, v.Bytes)
-	}
 	return v, nil
 }
 
@@ -65,11 +60,11 @@ func countWords(ctx context.Context, text *corpus, minCount int) (*vocabulary, e
 	counts := map[string]*int64{} // pointers, so that counting a known word copies no string
 	floor, pairs, inLine := int64(0), false, 0
 	words := newTokenizer()
-	for chunk, err := range text.chunks() {
+	for piece, err := range text.pieces() {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		words.split(chunk, func(word []byte) {
+		words.split(piece, func(word []byte) {
 			if word == nil {
 				pairs, inLine = pairs || inLine > 1, 0
 				return
@@ -87,7 +82,7 @@ func countWords(ctx context.Context, text *corpus, minCount int) (*vocabulary, e
 			maps.DeleteFunc(counts, func(_ string, n *int64) bool { return *n <= floor })
 		}
 	}
-	v := &vocabulary{Bytes: text.bytes}
+	v := new(vocabulary)
 	for word, n := range counts {
 		if *n >= int64(minCount) {
 			v.Words = append(v.Words, word)

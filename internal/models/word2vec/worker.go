@@ -18,6 +18,17 @@ type worker struct {
 	index             []int32 // scratch for block.fill
 	current, next     block
 	words             int64 // of the vocabulary, read so far
+
+	flushAt float64 // the job's progress at which this worker flushes, once
+
+	kept, pushed int64       // lengths of text: all that subsampling has left, and what is trained of that
+	open         []openPiece // oldest first
+}
+
+// openPiece is one that has been read, and is trained once the text up to end is.
+type openPiece struct {
+	chunk *models.Chunk
+	end   int64
 }
 
 func (w *worker) work(ctx context.Context, pieces <-chan piece) error {
@@ -25,8 +36,14 @@ func (w *worker) work(ctx context.Context, pieces <-chan piece) error {
 	var progress float64
 	words := newTokenizer()
 	for piece := range pieces {
+		if w.run.Stopping() {
+			break
+		}
 		progress = piece.progress
+		before := len(text)
 		words.split(piece.text, func(word []byte) { text = w.subsample(text, word) })
+		w.kept += int64(len(text) - before)
+		w.open = append(w.open, openPiece{piece.chunk, w.kept})
 		for len(text) >= w.blockWords {
 			// A block ends with a line, unless that is far off.
 			n := min(len(text), w.blockWords*5/4)
@@ -78,10 +95,17 @@ func (w *worker) advance(ctx context.Context, text []int32, progress float64) er
 			return err
 		}
 	}
-	if len(w.current.text) == 0 {
-		return nil
+	if len(w.current.text) > 0 {
+		if err := w.train(ctx, &w.current); err != nil {
+			return err
+		}
 	}
-	return w.train(ctx, &w.current)
+	for w.pushed += int64(len(w.current.text)); len(w.open) > 0 && w.open[0].end <= w.pushed; w.open = w.open[1:] {
+		if err := w.open[0].chunk.Drop(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *worker) train(ctx context.Context, b *block) error {
@@ -93,15 +117,21 @@ func (w *worker) train(ctx context.Context, b *block) error {
 	}
 	rate := float32(w.Rate * max(1-b.progress, 1e-4))
 	loss := b.skipGram(&w.Config, &w.vectors, &w.contexts, rate, w.rng)
-	factors := w.damper.weigh(b, rate)
-	if err := w.vectors.push(ctx, factors); err != nil {
+	factors := w.damper.weigh(b, rate, inFlight(w.run))
+	if err := w.vectors.push(ctx, factors, w.run.Gain()); err != nil {
 		return err
 	}
-	if err := w.contexts.push(ctx, factors); err != nil {
+	if err := w.contexts.push(ctx, factors, w.run.Gain()); err != nil {
 		return err
 	}
 	if err := w.run.Comm.Step(ctx); err != nil {
 		return err
+	}
+	if b.progress > w.flushAt {
+		w.flushAt = never
+		if err := w.run.PastFence(func() error { return w.run.Comm.Flush(ctx) }); err != nil {
+			return err
+		}
 	}
 	const scale = 1 << 30
 	w.run.Progress(int64(b.progress*scale), scale, loss)
