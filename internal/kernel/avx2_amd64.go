@@ -81,3 +81,30 @@ func unpackSignsAVX2(packed *byte, x *float32, n, groups int)
 
 //go:noescape
 func reachingAVX2(dst *int32, x *float32, n int, below int32, setBits *[256][lanes]byte) int
+
+//go:noescape
+func sumAVX2(dst, x, y *float32, n int)
+
+//go:noescape
+func productAVX2(dst, x, y *float32, n int)
+
+//go:noescape
+func minAVX2(dst, x, y *float32, n int)
+
+//go:noescape
+func maxAVX2(dst, x, y *float32, n int)
+
+//go:noescape
+func ratioAVX2(dst, x *float32, n int, a, b float32)
+
+//go:noescape
+func narrowFloat16AVX2(halves *uint16, x *float32, n int)
+
+//go:noescape
+func widenFloat16AVX2(halves *uint16, x *float32, n int)
+
+//go:noescape
+func narrowBFloat16AVX2(halves *uint16, x *float32, n int)
+
+//go:noescape
+func widenBFloat16AVX2(halves *uint16, x *float32, n int)

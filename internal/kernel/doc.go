@@ -1,5 +1,5 @@
 // Package kernel owns the loops over float32 slices: sums, products, the inner loops of
-// the update rules, and the packings of compression.
+// the update rules, conversions to half floats, and the packings of compression.
 //
 // Each has a portable form and an AVX2 form, chosen at run time; the purego build tag leaves
 // the assembly out. Both give the same bits, except for the payload of a NaN, so that copies

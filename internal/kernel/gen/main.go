@@ -39,6 +39,8 @@ func main() {
 	int8s()
 	signs()
 	reaching()
+	combine()
+	halves()
 	build.Generate()
 }
 
