@@ -1818,3 +1818,493 @@ done8:
 	VZEROUPPER
 	MOVQ BX, ret+40(FP)
 	RET
+
+// func sumAVX2(dst *float32, x *float32, y *float32, n int)
+// Requires: AVX
+TEXT ·sumAVX2(SB), $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	VBROADCASTSS bits7fc00000<>+0(SB), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	MOVQ         SI, DI
+	ANDQ         $-32, DI
+	CMPQ         BX, DI
+	JAE          done32
+
+by32:
+	VMOVUPS   (CX)(BX*4), Y1
+	VMOVUPS   (DX)(BX*4), Y2
+	VADDPS    Y2, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, (AX)(BX*4)
+	VMOVUPS   32(CX)(BX*4), Y1
+	VMOVUPS   32(DX)(BX*4), Y2
+	VADDPS    Y2, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 32(AX)(BX*4)
+	VMOVUPS   64(CX)(BX*4), Y1
+	VMOVUPS   64(DX)(BX*4), Y2
+	VADDPS    Y2, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 64(AX)(BX*4)
+	VMOVUPS   96(CX)(BX*4), Y1
+	VMOVUPS   96(DX)(BX*4), Y2
+	VADDPS    Y2, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 96(AX)(BX*4)
+	ADDQ      $0x20, BX
+	CMPQ      BX, DI
+	JB        by32
+
+done32:
+	MOVQ SI, DI
+	ANDQ $-8, DI
+	CMPQ BX, DI
+	JAE  done8
+
+by8:
+	VMOVUPS   (CX)(BX*4), Y1
+	VMOVUPS   (DX)(BX*4), Y2
+	VADDPS    Y2, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, (AX)(BX*4)
+	ADDQ      $0x08, BX
+	CMPQ      BX, DI
+	JB        by8
+
+done8:
+	CMPQ BX, SI
+	JAE  done1
+
+by1:
+	VMOVSS    (CX)(BX*4), X1
+	VMOVSS    (DX)(BX*4), X2
+	VADDPS    X2, X1, X3
+	VCMPPS    $0x03, X3, X3, X4
+	VBLENDVPS Y4, Y0, Y3, Y1
+	VMOVSS    X1, (AX)(BX*4)
+	ADDQ      $0x01, BX
+	CMPQ      BX, SI
+	JB        by1
+
+done1:
+	VZEROUPPER
+	RET
+
+DATA bits7fc00000<>+0(SB)/4, $0x7fc00000
+GLOBL bits7fc00000<>(SB), RODATA|NOPTR, $4
+
+// func productAVX2(dst *float32, x *float32, y *float32, n int)
+// Requires: AVX
+TEXT ·productAVX2(SB), $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	VBROADCASTSS bits7fc00000<>+0(SB), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	MOVQ         SI, DI
+	ANDQ         $-32, DI
+	CMPQ         BX, DI
+	JAE          done32
+
+by32:
+	VMOVUPS   (CX)(BX*4), Y1
+	VMOVUPS   (DX)(BX*4), Y2
+	VMULPS    Y2, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, (AX)(BX*4)
+	VMOVUPS   32(CX)(BX*4), Y1
+	VMOVUPS   32(DX)(BX*4), Y2
+	VMULPS    Y2, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 32(AX)(BX*4)
+	VMOVUPS   64(CX)(BX*4), Y1
+	VMOVUPS   64(DX)(BX*4), Y2
+	VMULPS    Y2, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 64(AX)(BX*4)
+	VMOVUPS   96(CX)(BX*4), Y1
+	VMOVUPS   96(DX)(BX*4), Y2
+	VMULPS    Y2, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, 96(AX)(BX*4)
+	ADDQ      $0x20, BX
+	CMPQ      BX, DI
+	JB        by32
+
+done32:
+	MOVQ SI, DI
+	ANDQ $-8, DI
+	CMPQ BX, DI
+	JAE  done8
+
+by8:
+	VMOVUPS   (CX)(BX*4), Y1
+	VMOVUPS   (DX)(BX*4), Y2
+	VMULPS    Y2, Y1, Y1
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y0, Y1, Y1
+	VMOVUPS   Y1, (AX)(BX*4)
+	ADDQ      $0x08, BX
+	CMPQ      BX, DI
+	JB        by8
+
+done8:
+	CMPQ BX, SI
+	JAE  done1
+
+by1:
+	VMOVSS    (CX)(BX*4), X1
+	VMOVSS    (DX)(BX*4), X2
+	VMULPS    X2, X1, X3
+	VCMPPS    $0x03, X3, X3, X4
+	VBLENDVPS Y4, Y0, Y3, Y1
+	VMOVSS    X1, (AX)(BX*4)
+	ADDQ      $0x01, BX
+	CMPQ      BX, SI
+	JB        by1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func minAVX2(dst *float32, x *float32, y *float32, n int)
+// Requires: AVX
+TEXT ·minAVX2(SB), $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	VBROADCASTSS bits7fc00000<>+0(SB), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	MOVQ         SI, DI
+	ANDQ         $-32, DI
+	CMPQ         BX, DI
+	JAE          done32
+
+by32:
+	VMOVUPS   (CX)(BX*4), Y1
+	VMOVUPS   (DX)(BX*4), Y2
+	VMINPS    Y2, Y1, Y3
+	VMINPS    Y1, Y2, Y4
+	VORPS     Y4, Y3, Y3
+	VCMPPS    $0x03, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, (AX)(BX*4)
+	VMOVUPS   32(CX)(BX*4), Y1
+	VMOVUPS   32(DX)(BX*4), Y2
+	VMINPS    Y2, Y1, Y3
+	VMINPS    Y1, Y2, Y4
+	VORPS     Y4, Y3, Y3
+	VCMPPS    $0x03, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, 32(AX)(BX*4)
+	VMOVUPS   64(CX)(BX*4), Y1
+	VMOVUPS   64(DX)(BX*4), Y2
+	VMINPS    Y2, Y1, Y3
+	VMINPS    Y1, Y2, Y4
+	VORPS     Y4, Y3, Y3
+	VCMPPS    $0x03, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, 64(AX)(BX*4)
+	VMOVUPS   96(CX)(BX*4), Y1
+	VMOVUPS   96(DX)(BX*4), Y2
+	VMINPS    Y2, Y1, Y3
+	VMINPS    Y1, Y2, Y4
+	VORPS     Y4, Y3, Y3
+	VCMPPS    $0x03, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, 96(AX)(BX*4)
+	ADDQ      $0x20, BX
+	CMPQ      BX, DI
+	JB        by32
+
+done32:
+	MOVQ SI, DI
+	ANDQ $-8, DI
+	CMPQ BX, DI
+	JAE  done8
+
+by8:
+	VMOVUPS   (CX)(BX*4), Y1
+	VMOVUPS   (DX)(BX*4), Y2
+	VMINPS    Y2, Y1, Y3
+	VMINPS    Y1, Y2, Y4
+	VORPS     Y4, Y3, Y3
+	VCMPPS    $0x03, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, (AX)(BX*4)
+	ADDQ      $0x08, BX
+	CMPQ      BX, DI
+	JB        by8
+
+done8:
+	CMPQ BX, SI
+	JAE  done1
+
+by1:
+	VMOVSS    (CX)(BX*4), X1
+	VMOVSS    (DX)(BX*4), X2
+	VMINPS    X2, X1, X3
+	VMINPS    X1, X2, X4
+	VORPS     X4, X3, X5
+	VCMPPS    $0x03, X2, X1, X6
+	VBLENDVPS Y6, Y0, Y5, Y1
+	VMOVSS    X1, (AX)(BX*4)
+	ADDQ      $0x01, BX
+	CMPQ      BX, SI
+	JB        by1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func maxAVX2(dst *float32, x *float32, y *float32, n int)
+// Requires: AVX
+TEXT ·maxAVX2(SB), $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	VBROADCASTSS bits7fc00000<>+0(SB), Y0
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	MOVQ         SI, DI
+	ANDQ         $-32, DI
+	CMPQ         BX, DI
+	JAE          done32
+
+by32:
+	VMOVUPS   (CX)(BX*4), Y1
+	VMOVUPS   (DX)(BX*4), Y2
+	VMAXPS    Y2, Y1, Y3
+	VMAXPS    Y1, Y2, Y4
+	VANDPS    Y4, Y3, Y3
+	VCMPPS    $0x03, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, (AX)(BX*4)
+	VMOVUPS   32(CX)(BX*4), Y1
+	VMOVUPS   32(DX)(BX*4), Y2
+	VMAXPS    Y2, Y1, Y3
+	VMAXPS    Y1, Y2, Y4
+	VANDPS    Y4, Y3, Y3
+	VCMPPS    $0x03, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, 32(AX)(BX*4)
+	VMOVUPS   64(CX)(BX*4), Y1
+	VMOVUPS   64(DX)(BX*4), Y2
+	VMAXPS    Y2, Y1, Y3
+	VMAXPS    Y1, Y2, Y4
+	VANDPS    Y4, Y3, Y3
+	VCMPPS    $0x03, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, 64(AX)(BX*4)
+	VMOVUPS   96(CX)(BX*4), Y1
+	VMOVUPS   96(DX)(BX*4), Y2
+	VMAXPS    Y2, Y1, Y3
+	VMAXPS    Y1, Y2, Y4
+	VANDPS    Y4, Y3, Y3
+	VCMPPS    $0x03, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, 96(AX)(BX*4)
+	ADDQ      $0x20, BX
+	CMPQ      BX, DI
+	JB        by32
+
+done32:
+	MOVQ SI, DI
+	ANDQ $-8, DI
+	CMPQ BX, DI
+	JAE  done8
+
+by8:
+	VMOVUPS   (CX)(BX*4), Y1
+	VMOVUPS   (DX)(BX*4), Y2
+	VMAXPS    Y2, Y1, Y3
+	VMAXPS    Y1, Y2, Y4
+	VANDPS    Y4, Y3, Y3
+	VCMPPS    $0x03, Y2, Y1, Y1
+	VBLENDVPS Y1, Y0, Y3, Y1
+	VMOVUPS   Y1, (AX)(BX*4)
+	ADDQ      $0x08, BX
+	CMPQ      BX, DI
+	JB        by8
+
+done8:
+	CMPQ BX, SI
+	JAE  done1
+
+by1:
+	VMOVSS    (CX)(BX*4), X1
+	VMOVSS    (DX)(BX*4), X2
+	VMAXPS    X2, X1, X3
+	VMAXPS    X1, X2, X4
+	VANDPS    X4, X3, X5
+	VCMPPS    $0x03, X2, X1, X6
+	VBLENDVPS Y6, Y0, Y5, Y1
+	VMOVSS    X1, (AX)(BX*4)
+	ADDQ      $0x01, BX
+	CMPQ      BX, SI
+	JB        by1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func ratioAVX2(dst *float32, x *float32, n int, a float32, b float32)
+// Requires: AVX
+TEXT ·ratioAVX2(SB), $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	VBROADCASTSS a+24(FP), Y0
+	VBROADCASTSS b+28(FP), Y1
+	VBROADCASTSS bits7fc00000<>+0(SB), Y2
+	MOVQ         n+16(FP), BX
+	XORQ         DX, DX
+	MOVQ         BX, SI
+	ANDQ         $-8, SI
+	CMPQ         DX, SI
+	JAE          done8
+
+by8:
+	VMOVUPS   (CX)(DX*4), Y3
+	VMULPS    Y3, Y0, Y3
+	VDIVPS    Y1, Y3, Y3
+	VCMPPS    $0x03, Y3, Y3, Y6
+	VBLENDVPS Y6, Y2, Y3, Y3
+	VMOVUPS   Y3, (AX)(DX*4)
+	ADDQ      $0x08, DX
+	CMPQ      DX, SI
+	JB        by8
+
+done8:
+	CMPQ DX, BX
+	JAE  done1
+
+by1:
+	VMOVSS    (CX)(DX*4), X3
+	VMULPS    X3, X0, X3
+	VDIVPS    X1, X3, X4
+	VCMPPS    $0x03, X4, X4, X5
+	VBLENDVPS Y5, Y2, Y4, Y3
+	VMOVSS    X3, (AX)(DX*4)
+	ADDQ      $0x01, DX
+	CMPQ      DX, BX
+	JB        by1
+
+done1:
+	VZEROUPPER
+	RET
+
+// func narrowFloat16AVX2(halves *uint16, x *float32, n int)
+// Requires: AVX, F16C
+TEXT ·narrowFloat16AVX2(SB), $0-24
+	MOVQ halves+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ n+16(FP), BX
+	XORQ DX, DX
+	ANDQ $-8, BX
+	CMPQ DX, BX
+	JAE  done8
+
+by8:
+	VMOVUPS   (CX)(DX*4), Y0
+	VCVTPS2PH $0x00, Y0, (AX)(DX*2)
+	ADDQ      $0x08, DX
+	CMPQ      DX, BX
+	JB        by8
+
+done8:
+	VZEROUPPER
+	RET
+
+// func widenFloat16AVX2(halves *uint16, x *float32, n int)
+// Requires: AVX, F16C
+TEXT ·widenFloat16AVX2(SB), $0-24
+	MOVQ halves+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ n+16(FP), BX
+	XORQ DX, DX
+	ANDQ $-8, BX
+	CMPQ DX, BX
+	JAE  done8
+
+by8:
+	VCVTPH2PS (AX)(DX*2), Y0
+	VMOVUPS   Y0, (CX)(DX*4)
+	ADDQ      $0x08, DX
+	CMPQ      DX, BX
+	JB        by8
+
+done8:
+	VZEROUPPER
+	RET
+
+// func narrowBFloat16AVX2(halves *uint16, x *float32, n int)
+// Requires: AVX, AVX2
+TEXT ·narrowBFloat16AVX2(SB), $0-24
+	VBROADCASTSS bits00000001<>+0(SB), Y0
+	VBROADCASTSS bits00007fff<>+0(SB), Y1
+	VBROADCASTSS bits7fc00000<>+0(SB), Y2
+	MOVQ         halves+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         n+16(FP), BX
+	XORQ         DX, DX
+	ANDQ         $-8, BX
+	CMPQ         DX, BX
+	JAE          done8
+
+by8:
+	VMOVUPS   (CX)(DX*4), Y3
+	VPSRLD    $0x10, Y3, Y4
+	VANDPS    Y0, Y4, Y4
+	VPADDD    Y1, Y4, Y4
+	VPADDD    Y4, Y3, Y4
+	VORPS     Y2, Y3, Y5
+	VCMPPS    $0x03, Y3, Y3, Y3
+	VBLENDVPS Y3, Y5, Y4, Y3
+	VPSRLD    $0x10, Y3, Y3
+	VPACKUSDW Y3, Y3, Y3
+	VPERMQ    $0xd8, Y3, Y3
+	VMOVDQU   X3, (AX)(DX*2)
+	ADDQ      $0x08, DX
+	CMPQ      DX, BX
+	JB        by8
+
+done8:
+	VZEROUPPER
+	RET
+
+// func widenBFloat16AVX2(halves *uint16, x *float32, n int)
+// Requires: AVX, AVX2
+TEXT ·widenBFloat16AVX2(SB), $0-24
+	MOVQ halves+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ n+16(FP), BX
+	XORQ DX, DX
+	ANDQ $-8, BX
+	CMPQ DX, BX
+	JAE  done8
+
+by8:
+	VPMOVZXWD (AX)(DX*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (CX)(DX*4)
+	ADDQ      $0x08, DX
+	CMPQ      DX, BX
+	JB        by8
+
+done8:
+	VZEROUPPER
+	RET

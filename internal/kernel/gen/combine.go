@@ -8,7 +8,9 @@ const quietBits = 0x7fc00000
 // nanWhere returns x, but nan in the lanes where a or b is a NaN.
 func (v lane) nanWhere(a, b, x, nan vector) vector {
 	const unordered = 3
-	return apply(build.VBLENDVPS, v.compare(unordered, a, b), nan, x)
+	result := build.YMM()
+	build.VBLENDVPS(v.compare(unordered, a, b), nan, x, result)
+	return result
 }
 
 func combine() {
