@@ -55,20 +55,37 @@ type Dialer struct {
 // Dial connects to a shard: through shared memory if it runs on this host as
 // this user, and otherwise over TCP.
 func (d Dialer) Dial(ctx context.Context, shard *wire.Shard) (*Conn, error) {
+	o, err := d.open(ctx, shard, "")
+	if err != nil {
+		return nil, err
+	}
+	c := newConn(o.stream, o.theirs.Node, d.Beat, max(1, int(o.theirs.Credit)), nil)
+	c.traffic, c.roundTrip = d.Traffic, o.roundTrip
+	return c, nil
+}
+
+// opened is a stream whose greetings are over.
+type opened struct {
+	stream    stream
+	theirs    *wire.Greeting
+	roundTrip time.Duration
+}
+
+func (d Dialer) open(ctx context.Context, shard *wire.Shard, topic string) (opened, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeWait)
 	defer cancel()
 	if !d.TCPOnly {
 		if s := dialShared(ctx, shard.Name, d.Keys); s != nil {
 			// A shard that hangs up here, as one with keys does on a caller without, says why over TCP.
-			if c, err := d.greet(ctx, s, shard); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
-				return c, err
+			if theirs, err := d.greet(ctx, s, shard, topic); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+				return opened{stream: s, theirs: theirs}, err
 			}
 		}
 	}
 	began := time.Now()
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", shard.Addr)
 	if err != nil {
-		return nil, err
+		return opened{}, err
 	}
 	s, roundTrip := newTCPStream(socket, nil), time.Since(began)
 	if d.Keys != nil {
@@ -79,14 +96,11 @@ func (d Dialer) Dial(ctx context.Context, shard *wire.Shard) (*Conn, error) {
 			return refused(err)
 		})
 		if err != nil {
-			return nil, err
+			return opened{}, err
 		}
 	}
-	c, err := d.greet(ctx, s, shard)
-	if err == nil {
-		c.roundTrip = roundTrip
-	}
-	return c, err
+	theirs, err := d.greet(ctx, s, shard, topic)
+	return opened{s, theirs, roundTrip}, err
 }
 
 // refused marks a failure to prove the keys.
@@ -97,13 +111,13 @@ func refused(err error) error {
 	return err
 }
 
-func (d Dialer) greet(ctx context.Context, s stream, shard *wire.Shard) (*Conn, error) {
+func (d Dialer) greet(ctx context.Context, s stream, shard *wire.Shard, topic string) (*wire.Greeting, error) {
 	mine := &wire.Greeting{
 		MinVersion: minVersion, MaxVersion: maxVersion,
-		Node: d.Node, Cluster: shard.Cluster, Target: shard.Name, Beat: int64(d.Beat),
+		Node: d.Node, Cluster: shard.Cluster, Target: shard.Name, Beat: int64(d.Beat), Topic: topic,
 	}
 	theirs := new(wire.Greeting)
-	err := guarded(ctx, s, func() error {
+	return theirs, guarded(ctx, s, func() error {
 		if err := writeGreeting(s, mine); err != nil {
 			return err
 		}
@@ -112,21 +126,17 @@ func (d Dialer) greet(ctx context.Context, s stream, shard *wire.Shard) (*Conn, 
 		}
 		return agree(mine, theirs)
 	})
-	if err != nil {
-		return nil, err
-	}
-	c := newConn(s, theirs.Node, d.Beat, max(1, int(theirs.Credit)), nil)
-	c.traffic = d.Traffic
-	return c, nil
 }
 
-// Acceptor answers greetings for one shard.
+// Acceptor answers greetings for one node.
 type Acceptor struct {
 	Node string
-	// Cluster returns the shard's cluster, or "" while it has none.
+	// Cluster, if not nil, returns the shard's cluster, or "" while it has none.
 	Cluster func() string
-	// Serve takes each call on its connection's reader, and must see it finished.
+	// Serve takes each call on its connection's reader, and must see it finished. If nil, only pipes are taken.
 	Serve func(*Call)
+	// Pipes, if not nil, takes over each pipe. The method that accepted it then returns no Conn and no error.
+	Pipes func(*Pipe)
 	Keys  *secure.Keys
 }
 
@@ -163,12 +173,25 @@ func (a Acceptor) greet(ctx context.Context, s stream, c net.Conn) (*Conn, error
 		if err != nil {
 			return err
 		}
-		mine := &wire.Greeting{MinVersion: minVersion, MaxVersion: maxVersion, Node: a.Node, Cluster: a.Cluster(), Credit: credit}
+		mine := &wire.Greeting{MinVersion: minVersion, MaxVersion: maxVersion, Node: a.Node, Credit: credit}
+		if a.Cluster != nil {
+			mine.Cluster = a.Cluster()
+		}
+		if a.Pipes != nil {
+			mine.Topic = theirs.Topic
+		}
+		if a.Serve == nil && theirs.Topic == "" {
+			return fmt.Errorf("%s took this node for a shard", theirs.Node)
+		}
 		// The caller gets a greeting even when refused, to tell its user why.
 		return cmp.Or(writeGreeting(s, mine), agree(theirs, mine))
 	})
 	if err != nil {
 		return nil, err
+	}
+	if theirs.Topic != "" {
+		a.Pipes(&Pipe{Node: theirs.Node, Topic: theirs.Topic, stream: s})
+		return nil, nil
 	}
 	return newConn(s, theirs.Node, max(time.Duration(theirs.Beat), time.Millisecond), credit, a.Serve), nil
 }
@@ -186,6 +209,8 @@ func agree(caller, shard *wire.Greeting) error {
 	case shard.Cluster != "" && caller.Cluster != shard.Cluster:
 		return fmt.Errorf("%w: %s is in cluster %s, and %s in cluster %s",
 			ErrReplaced, caller.Node, caller.Cluster, shard.Node, shard.Cluster)
+	case caller.Topic != shard.Topic:
+		return fmt.Errorf("%w: %s takes no part in collectives; upgrade it", ErrRefused, shard.Node)
 	}
 	return nil
 }
@@ -239,7 +264,7 @@ func readGreeting(s io.Reader, g *wire.Greeting) error {
 	if err := g.UnmarshalVT(body); err != nil {
 		return err
 	}
-	if !Printable(g.Node) || !Printable(g.Cluster) || !Printable(g.Target) {
+	if !Printable(g.Node) || !Printable(g.Cluster) || !Printable(g.Target) || !Printable(g.Topic) {
 		return errors.New("a greeting has a malformed name")
 	}
 	return nil

@@ -25,6 +25,12 @@ func (s *spinner) rests() bool {
 // skip has the next wait go straight to sleep.
 func (s *spinner) skip() { s.resting = max(s.resting, 1) }
 
+// Spinner is a spinner for those who poll a Raw. It is not safe for concurrent use.
+type Spinner struct{ spinner }
+
+// Spin reports whether ready came true before it was better to sleep.
+func (s *Spinner) Spin(ready func() bool) bool { return ready() || !s.rests() && s.spin(ready) }
+
 // resting is a stream whose reader spins, and can be told not to the next time.
 type resting interface{ rest() }
 

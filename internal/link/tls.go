@@ -58,7 +58,11 @@ func (s *tlsStream) Read(p []byte) (int, error) {
 		if len(p) >= recordSize {
 			return s.tls.Read(p)
 		}
-		s.err = s.decrypt()
+		err := s.decrypt()
+		if errors.Is(err, os.ErrDeadlineExceeded) { // beneath a Raw
+			return 0, err
+		}
+		s.err = err
 	}
 	if s.Buffered() == 0 {
 		return 0, s.err

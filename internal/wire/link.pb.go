@@ -319,7 +319,9 @@ type Greeting struct {
 	Target string `protobuf:"bytes,5,opt,name=target,proto3" json:"target,omitempty"`
 	Beat   int64  `protobuf:"varint,6,opt,name=beat,proto3" json:"beat,omitempty"`
 	// From the shard: the bytes of calls that may await an answer.
-	Credit        uint32 `protobuf:"varint,7,opt,name=credit,proto3" json:"credit,omitempty"`
+	Credit uint32 `protobuf:"varint,7,opt,name=credit,proto3" json:"credit,omitempty"`
+	// From the caller: it wants a plain byte stream on this topic, and makes no calls. The answer repeats it to agree.
+	Topic         string `protobuf:"bytes,8,opt,name=topic,proto3" json:"topic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +403,13 @@ func (x *Greeting) GetCredit() uint32 {
 		return x.Credit
 	}
 	return 0
+}
+
+func (x *Greeting) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
 }
 
 // Request is the header of a call.
@@ -1404,7 +1413,7 @@ const file_braid_wire_link_proto_rawDesc = "" +
 	"\acluster\x18\x05 \x01(\tR\acluster\x12\x16\n" +
 	"\x06formed\x18\x06 \x01(\bR\x06formed\x12\x16\n" +
 	"\x06expect\x18\a \x01(\rR\x06expect\x12\x16\n" +
-	"\x06orphan\x18\b \x01(\bR\x06orphan\"\xbe\x01\n" +
+	"\x06orphan\x18\b \x01(\bR\x06orphan\"\xd4\x01\n" +
 	"\bGreeting\x12\x1f\n" +
 	"\vmin_version\x18\x01 \x01(\rR\n" +
 	"minVersion\x12\x1f\n" +
@@ -1414,7 +1423,8 @@ const file_braid_wire_link_proto_rawDesc = "" +
 	"\acluster\x18\x04 \x01(\tR\acluster\x12\x16\n" +
 	"\x06target\x18\x05 \x01(\tR\x06target\x12\x12\n" +
 	"\x04beat\x18\x06 \x01(\x03R\x04beat\x12\x16\n" +
-	"\x06credit\x18\a \x01(\rR\x06credit\"\x83\x05\n" +
+	"\x06credit\x18\a \x01(\rR\x06credit\x12\x14\n" +
+	"\x05topic\x18\b \x01(\tR\x05topic\"\x83\x05\n" +
 	"\aRequest\x12\x1e\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x0e.braid.wire.OpR\x02op\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x04R\tpartition\x12\x18\n" +

@@ -1,0 +1,41 @@
+package link
+
+import (
+	"context"
+	"net"
+
+	"github.com/braid-ml/braid/internal/wire"
+)
+
+// Pipe is a plain byte stream to another node, over whichever link suits the two.
+// One goroutine may read while another writes, and Close interrupts both.
+type Pipe struct {
+	// Node names the other end, and Topic is what the caller said that the pipe is for.
+	Node, Topic string
+
+	stream stream
+}
+
+// Pipe connects to a node as Dial does. The topic must not be empty.
+func (d Dialer) Pipe(ctx context.Context, to *wire.Shard, topic string) (*Pipe, error) {
+	o, err := d.open(ctx, to, topic)
+	if err != nil {
+		return nil, err
+	}
+	return &Pipe{Node: o.theirs.Node, Topic: topic, stream: o.stream}, nil
+}
+
+func (p *Pipe) Read(into []byte) (int, error) { return p.stream.Read(into) }
+
+func (p *Pipe) Write(data []byte) (int, error) {
+	if err := p.WriteAll(net.Buffers{data}); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}
+
+// WriteAll writes the parts as one, and uses up the list.
+func (p *Pipe) WriteAll(parts net.Buffers) error { return p.stream.write(&parts, true) }
+
+// Close ends the pipe.
+func (p *Pipe) Close() error { return p.stream.Close() }
