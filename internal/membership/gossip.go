@@ -27,14 +27,16 @@ var ErrDenied = secure.ErrDenied
 // Config describes a node to gossip.
 type Config struct {
 	Network
-	Keys *secure.Keys
-	Name string
-	Meta *wire.Member
+	// Spread says that nodes of other hosts will come, so the default must not be loopback even if the seeds are.
+	Spread bool
+	Keys   *secure.Keys
+	Name   string
+	Meta   *wire.Member
 	// View is kept current, and Changed, which must not block, is called after each change.
 	View    *View
 	Changed func()
-	// Links serves a connection that is not gossip, of which some bytes have been
-	// read. It must return by the time of Close. It may be nil.
+	// Links takes over a connection that is not gossip, of which some bytes have been
+	// read, and sees it closed. It must return by the time of Close. It may be nil.
 	Links   func(c net.Conn, read []byte)
 	Timeout time.Duration
 	Log     *slog.Logger
@@ -57,6 +59,11 @@ func Start(ctx context.Context, config Config) (*Gossip, error) {
 	if config.Bind == "" {
 		if err := config.awaitSeeds(ctx, config.Timeout); err != nil {
 			return nil, err
+		}
+		if config.Spread {
+			if remote, _ := config.route(ctx); remote == "" {
+				config.Bind = ":0"
+			}
 		}
 	}
 	bind, advertise, err := config.plan(ctx, config.Keys != nil)

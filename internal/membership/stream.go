@@ -25,7 +25,12 @@ const (
 // sort hands a connection to the links or to gossip, by its first byte, and returns when they are done with it.
 func (p *port) sort(c net.Conn) {
 	g := p.gossipConn(c)
-	defer g.Close()
+	given := false
+	defer func() {
+		if !given {
+			g.Close()
+		}
+	}()
 	first := make([]byte, 1)
 	_ = c.SetDeadline(time.Now().Add(handshakeWait))
 	if _, err := io.ReadFull(c, first); err != nil {
@@ -35,6 +40,7 @@ func (p *port) sort(c net.Conn) {
 	switch {
 	case first[0] == link.Magic[0]:
 		if _ = c.SetDeadline(time.Time{}); g.detach() && p.links != nil {
+			given = true
 			p.links(c, first)
 		}
 	case p.keys == nil && first[0] == labelByte:

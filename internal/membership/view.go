@@ -32,6 +32,10 @@ type peer = struct {
 // Role names what a node is for.
 func Role(m *wire.Member) string {
 	switch {
+	case m.Seed:
+		return "seed"
+	case m.Run != 0:
+		return "rank"
 	case m.Job == "":
 		return "shard"
 	case m.ReadOnly:

@@ -217,7 +217,12 @@ type Member struct {
 	// How many shards this one waits for.
 	Expect uint32 `protobuf:"varint,7,opt,name=expect,proto3" json:"expect,omitempty"`
 	// Whether it was in a cluster that seems to be gone.
-	Orphan        bool `protobuf:"varint,8,opt,name=orphan,proto3" json:"orphan,omitempty"`
+	Orphan bool `protobuf:"varint,8,opt,name=orphan,proto3" json:"orphan,omitempty"`
+	// For a rank of a collective group: what all ranks of its run share, which is never 0, and whether it may lead them.
+	Run   uint64 `protobuf:"fixed64,9,opt,name=run,proto3" json:"run,omitempty"`
+	Leads bool   `protobuf:"varint,10,opt,name=leads,proto3" json:"leads,omitempty"`
+	// Whether it only introduces other nodes.
+	Seed          bool `protobuf:"varint,11,opt,name=seed,proto3" json:"seed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -304,6 +309,27 @@ func (x *Member) GetExpect() uint32 {
 func (x *Member) GetOrphan() bool {
 	if x != nil {
 		return x.Orphan
+	}
+	return false
+}
+
+func (x *Member) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *Member) GetLeads() bool {
+	if x != nil {
+		return x.Leads
+	}
+	return false
+}
+
+func (x *Member) GetSeed() bool {
+	if x != nil {
+		return x.Seed
 	}
 	return false
 }
@@ -1404,7 +1430,7 @@ var File_braid_wire_link_proto protoreflect.FileDescriptor
 const file_braid_wire_link_proto_rawDesc = "" +
 	"\n" +
 	"\x15braid/wire/link.proto\x12\n" +
-	"braid.wire\x1a\x18braid/wire/control.proto\"\xc9\x01\n" +
+	"braid.wire\x1a\x18braid/wire/control.proto\"\x85\x02\n" +
 	"\x06Member\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\bR\x05shard\x12\x1b\n" +
 	"\tread_only\x18\x02 \x01(\bR\breadOnly\x12\x10\n" +
@@ -1413,7 +1439,11 @@ const file_braid_wire_link_proto_rawDesc = "" +
 	"\acluster\x18\x05 \x01(\tR\acluster\x12\x16\n" +
 	"\x06formed\x18\x06 \x01(\bR\x06formed\x12\x16\n" +
 	"\x06expect\x18\a \x01(\rR\x06expect\x12\x16\n" +
-	"\x06orphan\x18\b \x01(\bR\x06orphan\"\xd4\x01\n" +
+	"\x06orphan\x18\b \x01(\bR\x06orphan\x12\x10\n" +
+	"\x03run\x18\t \x01(\x06R\x03run\x12\x14\n" +
+	"\x05leads\x18\n" +
+	" \x01(\bR\x05leads\x12\x12\n" +
+	"\x04seed\x18\v \x01(\bR\x04seed\"\xd4\x01\n" +
 	"\bGreeting\x12\x1f\n" +
 	"\vmin_version\x18\x01 \x01(\rR\n" +
 	"minVersion\x12\x1f\n" +

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package meet
+
+func socketOwner(string) int { return 0 }

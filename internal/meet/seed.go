@@ -1,0 +1,52 @@
+package meet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/braid-ml/braid/internal/membership"
+	"github.com/braid-ml/braid/internal/secure"
+	"github.com/braid-ml/braid/internal/wire"
+)
+
+// Seed is a gossip node that does nothing but introduce others.
+type Seed struct {
+	gossip *membership.Gossip
+	once   sync.Once
+}
+
+// StartSeed starts one on loopback, with the secret in BRAID_SECRET if there is one. The log may be nil.
+func StartSeed(ctx context.Context, log *slog.Logger) (*Seed, error) {
+	keys, err := secure.Load(secure.Config{})
+	if err != nil {
+		return nil, err
+	}
+	return startSeed(ctx, membership.Network{Bind: "127.0.0.1:0"}, keys, cmp.Or(log, slog.Default()))
+}
+
+func startSeed(ctx context.Context, network membership.Network, keys *secure.Keys, log *slog.Logger) (*Seed, error) {
+	gossip, err := membership.Start(ctx, membership.Config{
+		Network: network, Keys: keys, Name: newName("seed"), Meta: &wire.Member{Seed: true, Started: time.Now().UnixNano()},
+		View: new(membership.View), Changed: func() {}, Log: log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Seed{gossip: gossip}, nil
+}
+
+func newName(role string) string { return fmt.Sprintf("%s-%012x", role, rand.Uint64()>>16) }
+
+// Addr returns what to put in BRAID_SEEDS.
+func (s *Seed) Addr() string { return s.gossip.Addr() }
+
+// Close frees the port. It is safe to repeat.
+func (s *Seed) Close() error {
+	s.once.Do(s.gossip.Close)
+	return nil
+}
