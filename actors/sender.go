@@ -2,12 +2,14 @@ package actors
 
 import (
 	"errors"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/merge"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/timeline"
 )
 
 // inlineAnswers is how many answers one goroutine handles for a sender before it gets back to its own work.
@@ -30,6 +32,9 @@ type senderActor struct {
 
 	applied, refused int // payloads of this flight
 	refusal          error
+
+	began time.Time // of this flight, if a timeline was running
+	bytes int       // of its payloads and their answers
 }
 
 func (n *node) StartSender(b *merge.Batch, fail func(error)) (stop func()) {
@@ -48,6 +53,9 @@ func (s *senderActor) Receive(c actor.Context) {
 	switch m := c.Message().(type) {
 	case wake:
 		if s.batch.Freeze() {
+			if timeline.On() && s.began.IsZero() {
+				s.began = time.Now()
+			}
 			s.advance()
 		}
 	case *link.Call:
@@ -88,12 +96,14 @@ func (s *senderActor) send(i int) {
 		r.Sequence = s.sequences[i]
 	}
 	s.unanswered += call.Cost()
+	s.bytes += len(call.Body.Bytes())
 	s.cork.Send(route.For(call), call)
 }
 
 // take handles an answer. It returns an error only if the flight cannot be settled.
 func (s *senderActor) take(call *link.Call) error {
 	defer call.Reset()
+	s.bytes += len(call.Answer.Bytes())
 	if merge.Writes(call) {
 		for range call.Resent {
 			s.batch.Ledger.Retry()
@@ -125,8 +135,23 @@ func (s *senderActor) settle() {
 		refusal = protocol.Errorf(protocol.ErrRefused, "%w (parts refused: %d; the other %d were applied)", refusal, s.refused, s.applied)
 		s.node.config.Log.Warn("a shard refused a push", "cause", refusal)
 	}
-	s.next, s.applied, s.refused, s.refusal = 0, 0, 0, nil
+	s.record()
+	s.next, s.applied, s.refused, s.refusal, s.began, s.bytes = 0, 0, 0, nil, time.Time{}, 0
 	if more := s.batch.Settle(refusal); more {
 		go s.batch.Wake() // this may be a caller's goroutine, which owes the next flight nothing
 	}
+}
+
+// record puts the flight on the timeline, unless it had nothing to carry.
+func (s *senderActor) record() {
+	if s.began.IsZero() {
+		return
+	}
+	name := "fetch"
+	if s.applied+s.refused > 0 {
+		name = "send"
+	} else if s.bytes == 0 {
+		return
+	}
+	timeline.Span(timeline.Batch(s.batch.Stream), name, s.began, time.Now(), s.bytes)
 }

@@ -61,6 +61,7 @@ func New(config Config) (*Communicator, error) {
 // later ones get the current values. ctx bounds only the start. After an error,
 // Start may be called again.
 func (c *Communicator) Start(ctx context.Context) error {
+	defer timed().end(calls, "start")
 	c.mu.Lock()
 	active, err := c.active, context.Cause(c.life)
 	c.active = active || err == nil
@@ -253,6 +254,7 @@ func (c *Communicator) rejoin(t *term) *term {
 // pushes still unanswered count as Unconfirmed, and the error says how many.
 // It is safe to repeat, and to call before Start.
 func (c *Communicator) Stop(ctx context.Context) error {
+	defer timed().end(calls, "stop")
 	c.mu.Lock()
 	first := c.stopping == nil
 	if first {

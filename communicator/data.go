@@ -75,6 +75,7 @@ func (d *Data) TryLease(ctx context.Context) (chunk int, ok bool, err error) {
 }
 
 func (d *Data) lease(ctx context.Context, wait bool) (chunk int, ok bool, err error) {
+	defer timed().endFor("lease from", d.decl.Name)
 	err = d.c.do(ctx, func(t *term) error {
 		if err := d.c.gather(ctx, t.Session); err != nil {
 			return err

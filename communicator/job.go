@@ -76,6 +76,7 @@ func (c *Communicator) WatchPeers(ctx context.Context) iter.Seq[[]Peer] {
 // It holds every update of any trainer that the shards had applied before Save began.
 // A save that fails leaves the folder's previous checkpoint whole.
 func (c *Communicator) Save(ctx context.Context, dir string) error {
+	defer timed().end(calls, "save")
 	err := c.flush(ctx, merge.Send)
 	if err == nil {
 		err = c.do(ctx, func(t *term) error {
@@ -97,6 +98,7 @@ func (c *Communicator) Save(ctx context.Context, dir string) error {
 // A checkpoint that is damaged, or clashes with a declared variable, changes nothing.
 // Once it has begun to replace the job, only Stop interrupts it, which leaves no job.
 func (c *Communicator) Restore(ctx context.Context, dir string) error {
+	defer timed().end(calls, "restore")
 	return wrap("restore "+dir, c.restore(ctx, dir))
 }
 

@@ -31,6 +31,14 @@ func (p *paced) with(v *variable) *paced {
 	return next
 }
 
+// advance ends a step, which under Sync and HalfAsync is a round.
+func (p *paced) advance(ctx context.Context, t *term) error {
+	if p.rounds != nil && !protocol.Local(p.rounds.pace) {
+		defer timed().end(waits, "round")
+	}
+	return t.Advance(ctx)
+}
+
 // bindPaced registers the variables that take part in steps even when the program does not use them.
 func (c *Communicator) bindPaced(ctx context.Context, t *term) error {
 	if err := c.offerAttached(); err != nil {

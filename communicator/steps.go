@@ -35,6 +35,7 @@ func (c *Communicator) write(ctx context.Context, op func(*term) error) error {
 // begins by finishing the wait. Each call counts as one, from any goroutine;
 // Sync, HalfAsync and DiLoCo refuse concurrent calls.
 func (c *Communicator) Step(ctx context.Context) error {
+	defer timed().end(calls, "step")
 	p := c.paced.Load()
 	if p != nil && p.rounds != nil {
 		if c.stepping.Swap(true) {
@@ -51,7 +52,7 @@ func (c *Communicator) Step(ctx context.Context) error {
 			t.Step.Add(1)
 		} else if err := c.bindPaced(ctx, t); err != nil {
 			return err
-		} else if err := t.Advance(ctx); err != nil {
+		} else if err := p.advance(ctx, t); err != nil {
 			return err
 		}
 		return c.ledger.Refusals()
@@ -70,6 +71,7 @@ func (c *Communicator) gather(ctx context.Context, t *session.Session) error {
 	if c.config.MinTrainers <= 1 || c.gathered.Load() {
 		return nil
 	}
+	defer timed().end(waits, "MinTrainers")
 	err := t.Gather(ctx, c.config.MinTrainers)
 	if err == nil {
 		c.gathered.Store(true)
@@ -82,13 +84,17 @@ func (c *Communicator) gather(ctx context.Context, t *session.Session) error {
 // refused by a shard or left unconfirmed. Under Sync and HalfAsync, pushes
 // since the last Step make a round of their own, which waits for other trainers.
 func (c *Communicator) Flush(ctx context.Context) error {
+	defer timed().end(calls, "flush")
 	return wrap("flush", c.flush(ctx, merge.Send|merge.Fetch|merge.Exact|merge.Lazy))
 }
 
 // Refresh makes the next Pull of every variable show what the shards hold now. It sends
 // nothing that the mode or the compression would not, and keeps local movement.
 // Under DiLoCo, a fragment whose round is open shows nothing new until that closes.
-func (c *Communicator) Refresh(ctx context.Context) error { return wrap("refresh", c.refresh(ctx)) }
+func (c *Communicator) Refresh(ctx context.Context) error {
+	defer timed().end(calls, "refresh")
+	return wrap("refresh", c.refresh(ctx))
+}
 
 func (c *Communicator) refresh(ctx context.Context) error {
 	return c.exchange(ctx, merge.Fetch|merge.Exact)
@@ -133,10 +139,12 @@ func (c *Communicator) flush(ctx context.Context, want merge.Want) error {
 // A trainer that joined late is let through a barrier that the others have left behind.
 // A name may be used again. If the flush fails, the trainer has not arrived.
 func (c *Communicator) Barrier(ctx context.Context, name string) error {
+	defer timed().endFor("barrier", name)
 	err := c.ordered(ctx, protocol.CheckName("barrier", name), func(t *term) error {
 		if err := c.gather(ctx, t.Session); err != nil {
 			return err
 		}
+		defer timed().end(waits, "barrier")
 		return t.Barrier(ctx, name)
 	})
 	if err == nil {
@@ -166,12 +174,14 @@ func checkBlob(name string) error {
 // Publish flushes, then shares up to 256 MiB under a name, such as a vocabulary or
 // a stream offset. It replaces what the name held. Checkpoints keep it.
 func (c *Communicator) Publish(ctx context.Context, name string, data []byte) error {
+	defer timed().endFor("publish", name)
 	return wrap(fmt.Sprintf("publish %q", name), c.ordered(ctx, checkBlob(name), func(t *term) error { return t.Publish(ctx, name, data) }))
 }
 
 // Await returns what was last published under a name, waiting until something is.
 // It refreshes, so the next Pull shows all that the publisher had pushed before.
 func (c *Communicator) Await(ctx context.Context, name string) (data []byte, err error) {
+	defer timed().endFor("await", name)
 	if err = checkBlob(name); err == nil {
 		err = c.do(ctx, func(t *term) (err error) {
 			data, err = t.Await(ctx, name)

@@ -18,6 +18,7 @@ type transition struct {
 // that were waiting. If ctx ends during the flush, the trainer is suspended all the same, and the
 // error says how many pushes are Unconfirmed. It is safe to repeat, and touches attached values.
 func (c *Communicator) Suspend(ctx context.Context) error {
+	defer timed().end(calls, "suspend")
 	return wrap("suspend", c.request(ctx, true))
 }
 
@@ -25,6 +26,7 @@ func (c *Communicator) Suspend(ctx context.Context) error {
 // After an error the trainer is still suspended, and may try again, unless the job was dropped.
 // It is safe to repeat, and sets attached values.
 func (c *Communicator) Resume(ctx context.Context) error {
+	defer timed().end(calls, "resume")
 	return wrap("resume", c.request(ctx, false))
 }
 

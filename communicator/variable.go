@@ -147,6 +147,7 @@ func (v *variable) do(ctx context.Context, verb string, op func(*session.Binding
 		if err != nil {
 			return err
 		}
+		defer timed().endOn(verb, v, b.Batch.Stream)
 		return op(b)
 	}))
 }

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -57,3 +58,6 @@ func Span(track, name string, began, ended time.Time, bytes int) {
 		r.Span(track, name, began, ended, bytes)
 	}
 }
+
+// Batch names the track of a communicator's batch, by the number of its stream.
+func Batch(stream uint32) string { return fmt.Sprint("batch ", stream) }
