@@ -82,11 +82,11 @@ func (c Config) resolve(env *environment) (settings, error) {
 
 	// An elastic group takes in the processes of a later start or job. Any other must not.
 	run := fmt.Sprintf("%q %v", s.Name, c.Ranks)
-	if !s.Elastic {
+	if !s.Elastic && restart > 0 {
 		run += fmt.Sprint(" ", restart)
 	}
 	if len(s.Network.Seeds) == 0 && s.Folder == "" {
-		if !s.Elastic {
+		if !s.Elastic && named != "" {
 			run += job.id
 		}
 		s.venue = job.venue(run, c.Ranks, s.Elastic)

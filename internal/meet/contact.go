@@ -37,7 +37,8 @@ func (n *Node) publish() {
 // accept takes every pipe that another node dials.
 func (n *Node) accept(pipe *link.Pipe) {
 	if pipe.Topic == n.topic() {
-		n.converse(n.ctx, pipe)
+		cause := n.converse(n.ctx, pipe)
+		n.settings.Log.Debug("a rank hung up", "node", pipe.Node, "cause", cause)
 	} else {
 		n.park(pipe)
 	}

@@ -57,15 +57,19 @@ func (m *meeting) rival() error {
 	if m.last == nil && (!m.seen.informed || !m.seen.thorough && m.now.Sub(m.calm) < m.grace) {
 		return cmp.Or(m.seen.obstacle, errors.New("the seeds have yet to say who else is here"))
 	}
-	if unsure := m.others(func(p *peer) bool { return p.watched && m.awaited(p) && (p.standing == nil || m.forming(p)) }); len(unsure) > 0 {
-		return fmt.Errorf("%s has not applied (%w)", unsure[0].node.Addr, cmp.Or(unsure[0].err, errSilent))
+	// One that applies to another may be founding a group with it, however long that takes.
+	if astray := m.others(func(p *peer) bool { return m.last == nil && m.forming(p) && !m.applies(p) }); len(astray) > 0 {
+		return fmt.Errorf("%s follows a leader that this process cannot reach; %s", where(astray[0].standing.Node), reachAll)
+	}
+	if unheard := m.others(func(p *peer) bool { return p.watched && p.standing == nil && m.awaited(p) }); len(unheard) > 0 {
+		return fmt.Errorf("%s has not applied (%w)", unheard[0].node.Addr, cmp.Or(unheard[0].err, errSilent))
 	}
 	return nil
 }
 
 // awaited reports whether a peer has not applied, and still has time to.
 func (m *meeting) awaited(p *peer) bool {
-	if p.dead || m.applies(p) {
+	if p.dead || m.applies(p) || slices.Contains(m.self.Shunned, p.name) {
 		return false
 	}
 	sign := p.heard
@@ -88,6 +92,20 @@ func (m *meeting) latecomer() error {
 	return nil
 }
 
+// shun gives up the newcomers among the ranks that cannot connect, so that they do not hold up a working group.
+// It waits long enough for a frozen member to have shown as the cause.
+func (m *meeting) shun(pending []int) (shunned bool) {
+	if !m.self.Elastic || m.last == nil || m.trying.IsZero() || min(m.now.Sub(m.trying), m.now.Sub(m.calm)) < 2*m.grace {
+		return false
+	}
+	for _, rank := range pending {
+		if name := m.offer.Members[rank].Name; placeIn(m.last, name) < 0 {
+			m.self.Shunned, shunned = append(m.self.Shunned, name), true
+		}
+	}
+	return shunned
+}
+
 // precedents returns the rosters that may be in force: the last, and later offers whose fate is unknown.
 func (m *meeting) precedents() (rosters []*wire.Roster) {
 	doubts := slices.Clone(m.self.Doubts)
@@ -107,8 +125,8 @@ func (m *meeting) precedents() (rosters []*wire.Roster) {
 	return rosters
 }
 
-// quorum lets at most one side of a split go on: that with most of a roster's members who
-// are not known to be dead, or with half of them and the first.
+// quorum lets at most one side of a split go on. While any member of a roster is neither here nor
+// dead, that takes most of them, or half and rank 0. The dead count against it: they may have had their say first.
 func (m *meeting) quorum(r *wire.Roster) error {
 	var present, absent []int
 	for rank, member := range r.Members {
@@ -119,9 +137,10 @@ func (m *meeting) quorum(r *wire.Roster) error {
 			absent = append(absent, rank)
 		}
 	}
+	most := 2*len(present) > len(r.Members) || 2*len(present) == len(r.Members) && slices.Contains(present, 0)
 	// Newcomers cannot outvote a group that they never joined: its members count only each other.
 	outsider := m.last == nil && r.Epoch > 1
-	if len(absent) == 0 || !outsider && (len(present) > len(absent) || len(present) == len(absent) && present[0] < absent[0]) {
+	if len(absent) == 0 || most && !outsider {
 		return nil
 	}
 	return fmt.Errorf("%s of %d neither came back nor died, and may be going on as the group; mend the network, or stop those processes",

@@ -22,9 +22,13 @@ type leading struct {
 	// setback is why the last offer was withdrawn. The next waits until retry.
 	setback error
 	retry   time.Time
+	// trying is since when the offers have failed for no reason but their pipes.
+	trying time.Time
 }
 
-func (m *meeting) applies(p *peer) bool { return m.forming(p) && p.standing.Leader == m.name() }
+func (m *meeting) applies(p *peer) bool {
+	return m.forming(p) && p.standing.Leader == m.name() && !slices.Contains(m.self.Shunned, p.name)
+}
 
 // applicants returns this node and those that apply to it, by seniority.
 func (m *meeting) applicants() []*wire.Standing {
@@ -63,7 +67,9 @@ func (m *meeting) lead() {
 			m.offer.Epoch = max(m.offer.Epoch, doubt.Epoch+1)
 		}
 	}
-	m.self.Offer = m.offer
+	if m.self.Offer = m.offer; m.trying.IsZero() {
+		m.trying = m.now
+	}
 }
 
 func newID() uint64 { return max(rand.Uint64(), 1) }
@@ -191,19 +197,23 @@ func (m *meeting) conclude() {
 				pending = append(pending, rank)
 			}
 		case p.standing.Declined == m.offer.Id && p.standing.Obstacle != "":
-			setback = cmp.Or(setback, errors.New(p.standing.Obstacle))
+			setback, pending = cmp.Or(setback, errors.New(p.standing.Obstacle)), append(pending, rank)
 		case !m.applies(p) || p.standing.Declined == m.offer.Id:
 			setback = cmp.Or(setback, fmt.Errorf("rank %d (%s) left while the ranks were connecting", rank, where(member)))
+			m.trying = time.Time{}
 		case p.standing.Ready != m.offer.Id:
 			pending = append(pending, rank)
 		}
 	}
 	switch {
+	case m.shun(pending):
+		m.trying = time.Time{}
+		m.drop("")
 	case setback != nil:
 		m.setback, m.retry = setback, m.now.Add(m.tick)
 		m.drop("")
 	case len(pending) > 0:
-		m.obstacle = cmp.Or(m.setback, fmt.Errorf("%s cannot connect to all others; every rank must reach the port of every other", listRanks(pending)))
+		m.obstacle = cmp.Or(m.setback, fmt.Errorf("%s cannot connect to all others; %s", listRanks(pending), reachAll))
 	default:
 		m.commit()
 	}

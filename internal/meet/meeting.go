@@ -15,6 +15,8 @@ import (
 const (
 	maxDoubts = 4
 	maxBeat   = time.Second
+
+	reachAll = "every rank must reach the port of every other"
 )
 
 // pace is the times that follow from Config.Timeout.
@@ -138,7 +140,7 @@ func (m *meeting) others(keep func(*peer) bool) (kept []*peer) {
 
 func (m *meeting) begin(now time.Time, rank, size int) {
 	m.attempt = attempt{active: true, began: now, calm: now, now: now, leading: leading{met: map[string]*wire.Standing{}}}
-	m.self.Forming, m.self.Rank, m.self.Size = true, int32(rank), uint32(size)
+	m.self.Forming, m.self.Rank, m.self.Size, m.self.Shunned = true, int32(rank), uint32(size), nil
 }
 
 // end follows the Form's last step, once its own pipes to peers are closed.
@@ -215,6 +217,9 @@ func (m *meeting) choose() {
 			m.fail(protocol.Errorf(protocol.ErrMismatch, "elastic is %t here, and %t on %s; give all ranks the same BRAID_ELASTIC (Config.Elastic)",
 				m.self.Elastic, s.Elastic, where(s.Node)))
 			return
+		case p.name == m.self.Leader && slices.Contains(s.GetShunned(), m.name()):
+			m.fail(protocol.Errorf(protocol.ErrUnreachable, "the group of %s went on without this process, which could not connect to all its ranks; %s", where(s.Node), reachAll))
+			return
 		case m.forming(p) && leads(s) && (s.Verdict == nil || s.VerdictId != m.self.Heeded) && (best == nil || precedence(s, best) < 0):
 			best = s
 		}
@@ -248,7 +253,10 @@ func (m *meeting) heed(leader *wire.Standing) {
 
 // echo keeps what the leader waits for, since this node's time may run out first.
 func (m *meeting) echo(leader *wire.Standing) {
-	if m.obstacle = fmt.Errorf("the leader, %s, has offered no roster", where(leader.Node)); leader.Obstacle != "" && leader.Leader == leader.Node.Name {
+	switch {
+	case leader.Leader != leader.Node.Name:
+		m.obstacle = fmt.Errorf("%s follows a leader that this process cannot reach; %s", where(leader.Node), reachAll)
+	case leader.Obstacle != "":
 		m.obstacle = errors.New(leader.Obstacle)
 	}
 }
@@ -260,7 +268,9 @@ func (m *meeting) await() {
 	case s.Formed == m.offer.Id && m.self.Ready == m.offer.Id:
 		m.commit()
 	case s.Offer.GetId() != m.offer.Id:
-		m.self.Ready = 0 // withdrawn, so there is nothing to doubt
+		if s.Epoch < m.offer.Epoch {
+			m.self.Ready = 0 // withdrawn, so there is nothing to doubt
+		}
 		m.drop("")
 	case !m.live(p, m.now):
 		m.drop(fmt.Sprintf("%s lost touch with the leader", where(m.self.Node)))
@@ -279,8 +289,7 @@ func (m *meeting) drop(why string) {
 		return
 	}
 	if m.self.Ready == m.offer.Id {
-		doubts := append(m.self.Doubts, m.offer)
-		m.self.Doubts = doubts[max(0, len(doubts)-maxDoubts):]
+		m.self.Doubts = append(m.self.Doubts[max(0, len(m.self.Doubts)+1-maxDoubts):], m.offer)
 	}
 	m.self.Declined, m.self.Obstacle = m.offer.Id, protocol.Failure(errors.New(why)).Text
 	m.offer, m.self.Offer, m.self.Ready = nil, nil, 0

@@ -58,7 +58,7 @@ func (m *mesh) dial(ctx context.Context, rank int) {
 	defer n.mu.Unlock()
 	switch {
 	case err != nil:
-		m.err = cmp.Or(m.err, fmt.Errorf("rank %d cannot reach rank %d at %s: %w; every rank must reach the port of every other", m.rank, rank, to.Addr, err))
+		m.err = cmp.Or(m.err, fmt.Errorf("rank %d cannot reach rank %d at %s: %w; %s", m.rank, rank, to.Addr, err, reachAll))
 	case m.pipes == nil:
 		pipe.Close()
 	default:

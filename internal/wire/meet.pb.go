@@ -57,7 +57,9 @@ type Standing struct {
 	// The last verdict that ended its wait. The leader may still show it when the node tries again.
 	Heeded uint64 `protobuf:"fixed64,19,opt,name=heeded,proto3" json:"heeded,omitempty"`
 	// Nanoseconds between its heartbeats.
-	Beat          int64 `protobuf:"varint,20,opt,name=beat,proto3" json:"beat,omitempty"`
+	Beat int64 `protobuf:"varint,20,opt,name=beat,proto3" json:"beat,omitempty"`
+	// From a leader: the newcomers that it has given up connecting.
+	Shunned       []string `protobuf:"bytes,21,rep,name=shunned,proto3" json:"shunned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -232,6 +234,13 @@ func (x *Standing) GetBeat() int64 {
 	return 0
 }
 
+func (x *Standing) GetShunned() []string {
+	if x != nil {
+		return x.Shunned
+	}
+	return nil
+}
+
 // Roster is a group's members by rank, and the shards that serve it.
 type Roster struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -306,7 +315,7 @@ var File_braid_wire_meet_proto protoreflect.FileDescriptor
 const file_braid_wire_meet_proto_rawDesc = "" +
 	"\n" +
 	"\x15braid/wire/meet.proto\x12\n" +
-	"braid.wire\x1a\x18braid/wire/control.proto\"\xbb\x04\n" +
+	"braid.wire\x1a\x18braid/wire/control.proto\"\xd5\x04\n" +
 	"\bStanding\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12%\n" +
 	"\x04node\x18\x02 \x01(\v2\x11.braid.wire.ShardR\x04node\x12\x18\n" +
@@ -329,7 +338,8 @@ const file_braid_wire_meet_proto_rawDesc = "" +
 	"\bdeclined\x18\x11 \x01(\x06R\bdeclined\x12\x1a\n" +
 	"\bobstacle\x18\x12 \x01(\tR\bobstacle\x12\x16\n" +
 	"\x06heeded\x18\x13 \x01(\x06R\x06heeded\x12\x12\n" +
-	"\x04beat\x18\x14 \x01(\x03R\x04beat\"\x86\x01\n" +
+	"\x04beat\x18\x14 \x01(\x03R\x04beat\x12\x18\n" +
+	"\ashunned\x18\x15 \x03(\tR\ashunned\"\x86\x01\n" +
 	"\x06Roster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12+\n" +

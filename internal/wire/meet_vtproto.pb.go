@@ -49,6 +49,17 @@ func (m *Standing) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Shunned) > 0 {
+		for iNdEx := len(m.Shunned) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Shunned[iNdEx])
+			copy(dAtA[i:], m.Shunned[iNdEx])
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Shunned[iNdEx])))
+			i--
+			dAtA[i] = 0x1
+			i--
+			dAtA[i] = 0xaa
+		}
+	}
 	if m.Beat != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Beat))
 		i--
@@ -344,6 +355,12 @@ func (m *Standing) SizeVT() (n int) {
 	}
 	if m.Beat != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.Beat))
+	}
+	if len(m.Shunned) > 0 {
+		for _, s := range m.Shunned {
+			l = len(s)
+			n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
 	}
 	n += len(m.unknownFields)
 	return n
@@ -837,6 +854,38 @@ func (m *Standing) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 21:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Shunned", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Shunned = append(m.Shunned, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
