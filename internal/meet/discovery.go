@@ -21,6 +21,8 @@ const (
 	firstPause = 5 * time.Millisecond
 	// Two nodes that join a seed in the same instant can miss each other, but not time after time.
 	enoughAnswers = 3
+	// heralds is how many ranks of an elastic group keep calling the seeds once it has formed.
+	heralds = 3
 )
 
 // discovery joins a node to the gossip of the others, through seeds, a folder or a venue.
@@ -55,20 +57,33 @@ func (d *discovery) run(ctx context.Context) {
 	for pause := firstPause; ; {
 		d.round(ctx)
 		var again <-chan time.Time
-		// A seed that is started again must hear of an elastic group before its newcomers found another.
-		if d.node.settings.Elastic || d.node.seeking() {
+		if longest, wanted := d.interval(); wanted {
+			pause = min(pause, longest)
 			again = time.After(pause)
 		}
 		select {
 		case <-again:
-			members, _ := d.node.view.Members()
-			pause = min(2*pause, d.node.pace.rejoin*time.Duration(1+len(members)/64))
+			pause *= 2
 		case <-d.hurry:
 			pause = firstPause
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// interval returns the longest pause between rounds, if the node needs more of them.
+func (d *discovery) interval() (longest time.Duration, wanted bool) {
+	n := d.node
+	members, _ := n.view.Members()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	self := n.meeting.self
+	if self.Forming {
+		return n.pace.rejoin * time.Duration(1+len(members)/64), true // a crowd must not swamp its seed
+	}
+	// A seed that is started again must hear of an elastic group before its newcomers found another.
+	return n.pace.rejoin, self.Elastic && self.Epoch > 0 && self.Place < heralds
 }
 
 // round asks each seed apart, so that a frozen one holds up no other.

@@ -115,7 +115,7 @@ func (f *forming) step(now time.Time, cancelled error) (_ *Roster, over bool, _ 
 		case member.Formed:
 			seen.shards = append(seen.shards, member.Endpoint())
 		default:
-			seen.unformed++
+			seen.unformed = true
 		}
 	}
 	for {

@@ -23,6 +23,22 @@ func count(n int) (ranks []int) {
 	return ranks
 }
 
+func said(n *Node) *wire.Standing {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.published
+}
+
+func TestRoles(t *testing.T) {
+	t.Parallel()
+	n := newCrowd(t).open(Config{Size: 1, Network: seeded(t)}, "")
+	form(t, n)
+	members, _ := n.view.Members()
+	if len(members) != 2 || membership.Role(members[0].Member) != "rank" || membership.Role(members[1].Member) != "seed" {
+		t.Errorf("gossip shows %v", members)
+	}
+}
+
 func TestAlone(t *testing.T) {
 	for _, env := range []string{"", "BRAID_ELASTIC=1", "SLURM_PROCID=0 SLURM_NTASKS=4", "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 OMPI_COMM_WORLD_LOCAL_SIZE=1"} {
 		n := newCrowd(t).open(Config{}, env)
@@ -187,7 +203,7 @@ func TestCancelAndClose(t *testing.T) {
 		_, err := nodes[1].Form(t.Context())
 		ended <- err
 	}()
-	eventually(t, "it forms", nodes[1].seeking)
+	eventually(t, "it forms", func() bool { return said(nodes[1]).Forming })
 	nodes[1].Close()
 	wantError(t, <-ended, protocol.ErrStopped)
 	_, err = nodes[1].Form(t.Context())
@@ -257,11 +273,7 @@ func TestShardsAreThoseOfTheLeader(t *testing.T) {
 		rosters, _ := formAll(t, nodes...)
 		done <- rosters
 	}()
-	eventually(t, "the leader waits for the shard's cluster", func() bool {
-		nodes[0].mu.Lock()
-		defer nodes[0].mu.Unlock()
-		return nodes[0].published.Obstacle == "1 shards have no cluster yet"
-	})
+	eventually(t, "the leader waits for the shard's cluster", func() bool { return said(nodes[0]).Obstacle == "a shard has no cluster yet" })
 	shard.Announce(&wire.Member{Shard: true, Cluster: "c", Formed: true})
 	for _, r := range <-done {
 		if r == nil || len(r.Shards) != 1 || r.Shards[0].Name != "shard-1" || r.Shards[0].Addr != shard.Addr() || r.Shards[0].Cluster != "c" {

@@ -81,8 +81,8 @@ func (m *meeting) unready() error {
 		return m.setback
 	case !m.seen.joined && m.last == nil:
 		return cmp.Or(m.seen.obstacle, errors.New("no seed has answered"))
-	case m.seen.unformed > 0 && m.now.Sub(m.began) < m.grace:
-		return fmt.Errorf("%d shards have no cluster yet", m.seen.unformed)
+	case m.seen.unformed && m.now.Sub(m.began) < m.grace:
+		return errors.New("a shard has no cluster yet")
 	}
 	return nil
 }

@@ -3,8 +3,6 @@ package meet_test
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -13,6 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/braid-ml/braid/collective"
 	"github.com/braid-ml/braid/internal/meet"
 )
 
@@ -33,27 +32,17 @@ func TestMain(m *testing.M) {
 
 // sum is the one program that every launcher starts. It adds up the ranks, counted from 1.
 func sum(ctx context.Context) error {
-	n, err := meet.Open(ctx, meet.Config{})
+	g, err := collective.Init(ctx, collective.Config{})
 	if err != nil {
 		return err
 	}
-	defer n.Close()
-	r, err := n.Form(ctx)
-	if err != nil {
+	defer g.Close()
+	data := []int64{int64(g.Rank() + 1)}
+	if err := collective.Allreduce(ctx, g, "grad", data, collective.Sum); err != nil {
 		return err
 	}
-	total, local := int64(r.Rank+1), 0
-	for rank, pipe := range r.Pipes {
-		var theirs int64
-		if pipe != nil {
-			err = errors.Join(err, binary.Write(pipe, binary.LittleEndian, int64(r.Rank+1)), binary.Read(pipe, binary.LittleEndian, &theirs))
-		}
-		if total += theirs; r.Members[rank].Host == r.Members[r.Rank].Host {
-			local++
-		}
-	}
-	fmt.Printf("rank %d of %d, %d here, sum %d\n", r.Rank, len(r.Members), local, total)
-	return err
+	fmt.Printf("rank %d of %d, %d here, sum %d\n", g.Rank(), g.Size(), g.LocalSize(), data[0])
+	return nil
 }
 
 // elastic prints each roster, by its members' hosts. It forms at each line of input, when a pipe breaks, and when a newcomer waits.

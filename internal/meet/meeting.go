@@ -43,8 +43,8 @@ func newPace(timeout time.Duration) pace {
 type sight struct {
 	news
 	shards []*wire.Shard
-	// unformed counts the shards that have no cluster yet.
-	unformed int
+	// unformed says that some shard has no cluster yet.
+	unformed bool
 	// connected and broken are the state of the current offer's pipes.
 	connected bool
 	broken    error

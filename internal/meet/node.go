@@ -220,13 +220,6 @@ func signal(c chan struct{}) {
 	}
 }
 
-// seeking reports whether the node is in Form.
-func (n *Node) seeking() bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.meeting.self.Forming
-}
-
 func (n *Node) stopped() error {
 	return protocol.Errorf(protocol.ErrStopped, "group %q is closed", n.settings.Name)
 }
