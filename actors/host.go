@@ -9,6 +9,7 @@ import (
 
 	"github.com/braid-ml/braid/internal/host"
 	"github.com/braid-ml/braid/internal/membership"
+	"github.com/braid-ml/braid/internal/mesh"
 	"github.com/braid-ml/braid/internal/quota"
 	"github.com/braid-ml/braid/internal/replica"
 	"github.com/braid-ml/braid/internal/wire"
@@ -22,6 +23,7 @@ type hostActor struct {
 	pid     *actor.PID
 	context actor.Context // of the message in hand
 	inbound inbound
+	summer  mesh.Summer
 	ready   chan struct{} // closed once pid is set
 }
 
@@ -34,6 +36,7 @@ func (h *hostActor) start() {
 	}
 	ip, _, _ := net.SplitHostPort(self.Addr) // a node without a network has no other to be told from
 	memory := quota.New(n.config.MaxMemory)
+	h.summer.Quota = memory
 	self.Host, self.Memory = cmp.Or(n.config.Host, ip), uint64(memory.Limit())
 	h.Host = host.New(host.Config{
 		Node: n, Self: self, Seeded: len(n.config.Seeds) > 0, Expect: n.config.Expect, Replicas: n.config.Replicas, Quota: memory,

@@ -23,7 +23,13 @@ type inboundConn struct {
 
 func (h *hostActor) acceptor() link.Acceptor {
 	<-h.ready
-	return link.Acceptor{Node: h.node.name, Cluster: h.Cluster, Serve: h.Send, Keys: h.node.dialer.Keys}
+	return link.Acceptor{Node: h.node.name, Cluster: h.Cluster, Serve: h.Send, Pipes: h.sum, Keys: h.node.dialer.Keys}
+}
+
+// sum serves a rank of a collective group.
+func (h *hostActor) sum(pipe *link.Pipe) {
+	err := h.summer.Serve(h.node.ctx, pipe)
+	h.node.config.Log.Debug("stopped summing for a rank", "rank", pipe.Node, "cause", err)
 }
 
 func (h *hostActor) acceptTCP(c net.Conn, read []byte) {
@@ -52,6 +58,8 @@ func (h *hostActor) serve(conn *link.Conn, err error) {
 	n := h.node
 	if err != nil {
 		n.config.Log.Debug("refused a link", "cause", err)
+	}
+	if conn == nil {
 		return
 	}
 	current := &inboundConn{conn, make(chan struct{})}

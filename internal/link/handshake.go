@@ -88,6 +88,9 @@ func (d Dialer) open(ctx context.Context, shard *wire.Shard, topic string) (open
 		return opened{}, err
 	}
 	s, roundTrip := newTCPStream(socket, nil), time.Since(began)
+	if topic != "" {
+		limitUnsent(socket)
+	}
 	if d.Keys != nil {
 		err := guarded(ctx, socket, func() (err error) {
 			if _, err = io.WriteString(socket, Magic[:1]); err == nil {
@@ -190,6 +193,7 @@ func (a Acceptor) greet(ctx context.Context, s stream, c net.Conn) (*Conn, error
 		return nil, err
 	}
 	if theirs.Topic != "" {
+		limitUnsent(c)
 		a.Pipes(&Pipe{Node: theirs.Node, Topic: theirs.Topic, stream: s})
 		return nil, nil
 	}

@@ -4,8 +4,14 @@ import (
 	"context"
 	"net"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/braid-ml/braid/internal/wire"
 )
+
+// unsentBytes is how much a pipe to another host may hold beyond what is on the wire.
+// The rest waits with the writer, where something more urgent can pass it.
+const unsentBytes = 128 << 10
 
 // Pipe is a plain byte stream to another node, over whichever link suits the two.
 // One goroutine may read while another writes, and Close interrupts both.
@@ -23,6 +29,16 @@ func (d Dialer) Pipe(ctx context.Context, to *wire.Shard, topic string) (*Pipe, 
 		return nil, err
 	}
 	return &Pipe{Node: o.theirs.Node, Topic: topic, stream: o.stream}, nil
+}
+
+func limitUnsent(c net.Conn) {
+	if tcp, ok := c.(*net.TCPConn); ok && !hostOf(c).IsLoopback() {
+		if raw, err := tcp.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) {
+				_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
+			})
+		}
+	}
 }
 
 func (p *Pipe) Read(into []byte) (int, error) { return p.stream.Read(into) }

@@ -13,10 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unsentBytes is how much a socket to another host may hold beyond what is on the wire.
-// The rest waits with the caller, where something more urgent can pass it.
-const unsentBytes = 128 << 10
-
 // Raw is a pipe that never waits, so that one goroutine can run many. It is not safe for concurrent use.
 type Raw interface {
 	// Read returns 0 and no error if nothing has come.
@@ -85,9 +81,6 @@ func (s *tcpStream) unblock() (Raw, error) {
 		return nil, err
 	}
 	_ = unix.SetsockoptInt(int(socket), unix.SOL_SOCKET, unix.SO_RCVLOWAT, 1)
-	if !hostOf(s.conn).IsLoopback() {
-		_ = unix.SetsockoptInt(int(socket), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
-	}
 	ahead, _ := s.Peek(s.Buffered())
 	return &rawSocket{&rawTCP{bufio.NewReaderSize(io.MultiReader(bytes.NewReader(ahead), socket), readAhead), socket}, socket}, nil
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/braid-ml/braid/internal/wire"
 )
 
-// The sentinels that every error of the library wraps. Package communicator documents them.
+// The sentinels that every error of the library wraps. Packages communicator and collective document them.
 var (
 	ErrInvalid     = errors.New("invalid argument")
 	ErrNotStarted  = errors.New("not started; call Start first")
@@ -22,6 +22,8 @@ var (
 	ErrFenced      = errors.New("session fenced")
 	ErrDropped     = errors.New("job dropped")
 	ErrCheckpoint  = errors.New("bad checkpoint")
+	ErrRankLost    = errors.New("rank lost")
+	ErrStalled     = errors.New("stalled")
 	ErrInternal    = errors.New("internal failure")
 )
 
