@@ -32,17 +32,18 @@ var (
 	packSignsAVX2    func(packed *byte, x *float32, n, groups int)
 	unpackSignsAVX2  func(packed *byte, x *float32, n, groups int)
 	reachingAVX2     func(dst *int32, x *float32, n int, below int32, setBits *[256][lanes]byte) int
-
-	sumAVX2            func(dst, x, y *float32, n int)
-	productAVX2        func(dst, x, y *float32, n int)
-	minAVX2            func(dst, x, y *float32, n int)
-	maxAVX2            func(dst, x, y *float32, n int)
-	ratioAVX2          func(dst, x *float32, n int, a, b float32)
-	narrowFloat16AVX2  func(halves *uint16, x *float32, n int)
-	widenFloat16AVX2   func(halves *uint16, x *float32, n int)
-	narrowBFloat16AVX2 func(halves *uint16, x *float32, n int)
-	widenBFloat16AVX2  func(halves *uint16, x *float32, n int)
 )
+
+// Never called either. A call through a variable would move its caller's buffers to the heap.
+func sumAVX2(_, _, _ *float32, _ int)                 {}
+func productAVX2(_, _, _ *float32, _ int)             {}
+func minAVX2(_, _, _ *float32, _ int)                 {}
+func maxAVX2(_, _, _ *float32, _ int)                 {}
+func ratioAVX2(_, _ *float32, _ int, _, _ float32)    {}
+func narrowFloat16AVX2(_ *uint16, _ *float32, _ int)  {}
+func widenFloat16AVX2(_ *uint16, _ *float32, _ int)   {}
+func narrowBFloat16AVX2(_ *uint16, _ *float32, _ int) {}
+func widenBFloat16AVX2(_ *uint16, _ *float32, _ int)  {}
 
 // Prefetch starts loading the cache lines at addrs, which must be readable.
 func Prefetch(addrs []unsafe.Pointer) {

@@ -100,9 +100,8 @@ func postscale[F float](r Rule, dst, x []F) {
 func combine[F float](r Rule, dst, x, y []F) {
 	if r.Op == Product && r.Type.complex() {
 		for i := 0; i+1 < len(dst); i += 2 {
-			// The conversions keep the compiler from fusing.
 			a, b, c, d := x[i], x[i+1], y[i], y[i+1]
-			dst[i], dst[i+1] = oneNaN(F(a*c)-F(b*d)), oneNaN(F(a*d)+F(b*c))
+			dst[i], dst[i+1] = oneNaN(F(a*c)-F(b*d)), oneNaN(F(a*d)+F(b*c)) //nolint:unconvert // they keep the compiler from fusing
 		}
 		return
 	}
@@ -146,7 +145,7 @@ func combineSingles(op Op, dst, x, y []float32) {
 
 // oneNaN replaces any NaN with the kernels' own, since CPUs differ in the sign and payload that they choose.
 func oneNaN[F float](x F) F {
-	if x != x {
+	if x != x { //nolint:gocritic // it holds for a NaN
 		return F(math.Float64frombits(0x7ff8 << 48))
 	}
 	return x

@@ -31,11 +31,11 @@ func Write(w io.Writer, parts [][]byte) error {
 			t.zero = min(t.zero, p.Started+s.Began)
 		}
 	}
-	t.out.WriteString(`{"displayTimeUnit":"ms","traceEvents":[`)
+	fmt.Fprint(t.out, `{"displayTimeUnit":"ms","traceEvents":[`)
 	for _, p := range ranks {
 		t.process(p)
 	}
-	t.out.WriteString("\n]}\n")
+	fmt.Fprint(t.out, "\n]}\n")
 	return t.out.Flush() // it returns the first error of any write
 }
 
@@ -75,7 +75,7 @@ func (t *trace) process(p part) {
 		if s.Bytes != 0 {
 			fmt.Fprintf(t.out, `,"args":{"bytes":%d}`, s.Bytes)
 		}
-		t.out.WriteByte('}')
+		fmt.Fprint(t.out, "}")
 	}
 }
 
@@ -87,7 +87,7 @@ func (t *trace) describe(kind string, process, thread int, name string, place in
 
 // event opens an event, which the caller closes.
 func (t *trace) event(format string, args ...any) {
-	t.out.WriteString(t.separator + "\n{")
+	fmt.Fprint(t.out, t.separator, "\n{")
 	fmt.Fprintf(t.out, format, args...)
 	t.separator = ","
 }
