@@ -14,14 +14,15 @@ import (
 
 // shares is the part of the exact bytes that each codec's values take, before scales and indexes.
 var shares = map[compress.Codec]float64{
-	nil:                1,
-	compress.FP16{}:    1. / 2,
-	compress.BF16{}:    1. / 2,
-	compress.Int8{}:    1. / 4,
-	compress.Int4{}:    1. / 8,
-	compress.OneBit{}:  1. / 32,
-	compress.TopK{}:    0.01,
-	compress.RandomK{}: 0.01,
+	nil:                         1,
+	compress.FP16{}:             1. / 2,
+	compress.BF16{}:             1. / 2,
+	compress.Int8{}:             1. / 4,
+	compress.Int4{}:             1. / 8,
+	compress.OneBit{}:           1. / 32,
+	compress.Dithering{Bits: 3}: 3. / 32,
+	compress.TopK{}:             0.01,
+	compress.RandomK{}:          0.01,
 	compress.TopK{Share: 0.1, Then: compress.Int8{}}: 0.1 / 4,
 }
 
@@ -212,7 +213,8 @@ func squaredDistance(a, b []float32) (sum float32) {
 func TestTrainingConvergesUnderEveryCodec(t *testing.T) {
 	const n, steps = 256, 350
 	shards, optimum := twoShards(t), noise(4, n)
-	codecs := []compress.Codec{compress.FP16{}, compress.BF16{}, compress.Int8{}, compress.OneBit{}, compress.TopK{Share: 0.2}, compress.RandomK{Share: 0.3}}
+	codecs := []compress.Codec{compress.FP16{}, compress.BF16{}, compress.Int8{}, compress.OneBit{}, compress.TopK{Share: 0.2}, compress.RandomK{Share: 0.3},
+		compress.Dithering{Bits: 3}, compress.Dithering{Bits: 3, Natural: true}}
 	for _, mode := range []communicator.Mode{
 		communicator.Sync{}, communicator.Bounded{Staleness: 1}, communicator.Geo{Steps: 2, MaxSteps: 4},
 		communicator.DiLoCo{Steps: 2, Outer: optim.Momentum{Rate: 0.7, Momentum: 0.5, Nesterov: true}},

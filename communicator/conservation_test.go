@@ -30,7 +30,7 @@ var (
 	// roundingCodecs are those that can write a table's rows.
 	roundingCodecs = []compress.Codec{nil, compress.FP16{}, compress.BF16{}, compress.Int8{}}
 	allCodecs      = append(roundingCodecs[:4:4], compress.OneBit{}, compress.TopK{}, compress.RandomK{Share: 0.3},
-		compress.TopK{Share: 0.25, Then: compress.Int8{}}, compress.Int4{}, compress.RandomK{Share: 0.5, Then: compress.OneBit{}})
+		compress.TopK{Share: 0.25, Then: compress.Int8{}}, compress.Int4{}, compress.RandomK{Share: 0.5, Then: compress.OneBit{}}, compress.Dithering{})
 )
 
 const (

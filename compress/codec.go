@@ -26,16 +26,23 @@ type Int4 struct{}
 // OneBit keeps each value's sign, and the mean magnitude of each group. Groups are those of [Int8].
 type OneBit struct{}
 
+// Dithering rounds each value up or down at random, to one of a few levels, so that it is right on average.
+// The levels run from zero to the largest magnitude in a group. Groups are those of [Int8].
+type Dithering struct {
+	Bits    int  // of each value, from 3 to 8: a sign, and 2^(Bits-1) - 1 levels above zero; default 4
+	Natural bool // whether each level is twice the one below, in place of even steps
+}
+
 // TopK sends the largest values of a dense variable, or the largest rows of a table.
 type TopK struct {
 	Share float64 // how many of them, at most 1; default 0.01
-	Then  Codec   // how they are written: nil (exactly), FP16, BF16, Int8, Int4 or OneBit
+	Then  Codec   // how they are written: nil (exactly), FP16, BF16, Int8, Int4, OneBit or Dithering
 }
 
 // RandomK sends values of a dense variable, or rows of a table, chosen afresh at random each time.
 type RandomK struct {
 	Share float64 // how many of them, at most 1; default 0.01
-	Then  Codec   // how they are written: nil (exactly), FP16, BF16, Int8, Int4 or OneBit
+	Then  Codec   // how they are written: nil (exactly), FP16, BF16, Int8, Int4, OneBit or Dithering
 }
 
 func (FP16) String() string      { return "fp16" }
@@ -45,6 +52,17 @@ func (Int4) String() string      { return "int4" }
 func (OneBit) String() string    { return "one-bit" }
 func (c TopK) String() string    { return describe("top-k", c.Share, c.Then) }
 func (c RandomK) String() string { return describe("random-k", c.Share, c.Then) }
+
+func (c Dithering) String() string {
+	text := "dithering"
+	if c.Natural {
+		text = "natural-" + text
+	}
+	if c.Bits != 0 {
+		text += fmt.Sprint(":", c.Bits)
+	}
+	return text
+}
 
 func describe(text string, share float64, then Codec) string {
 	if share != 0 {
@@ -56,10 +74,11 @@ func describe(text string, share float64, then Codec) string {
 	return text
 }
 
-func (FP16) codec()    {}
-func (BF16) codec()    {}
-func (Int8) codec()    {}
-func (Int4) codec()    {}
-func (OneBit) codec()  {}
-func (TopK) codec()    {}
-func (RandomK) codec() {}
+func (FP16) codec()      {}
+func (BF16) codec()      {}
+func (Int8) codec()      {}
+func (Int4) codec()      {}
+func (OneBit) codec()    {}
+func (Dithering) codec() {}
+func (TopK) codec()      {}
+func (RandomK) codec()   {}

@@ -67,7 +67,7 @@ func (f *modeFlags) add(cmd *cobra.Command) {
 	flags.Float64Var(&f.outerRate, "outer-rate", 0, "diloco: `RATE` of the outer optimizer (default the model's choice, or 0.7 with --outer-momentum)")
 	flags.Float64Var(&f.outerMomentum, "outer-momentum", 0, "diloco: its Nesterov `MOMENTUM`; 0 is none (default the model's choice, or 0.9 with --outer-rate)")
 	flags.IntVar(&f.fragments, "fragments", 0, "diloco: `N` pieces of the model, exchanged in turn (default 4)")
-	flags.StringVar(&f.pushCodec, "compress", "none", "`CODEC` of pushes: none, fp16, bf16, int8, int4, one-bit, top-k or random-k; also as top-k:0.25+int8")
+	flags.StringVar(&f.pushCodec, "compress", "none", "`CODEC` of pushes: none, fp16, bf16, int8, int4, one-bit, dithering, top-k or random-k; also as natural-dithering:3 or top-k:0.25+int8")
 	flags.StringVar(&f.pullCodec, "compress-pulls", "none", "`CODEC` of pulls: none, fp16, bf16 or int8")
 	// What is left out is the model's to choose.
 	flags.Lookup("compress").DefValue, flags.Lookup("compress-pulls").DefValue = "", ""

@@ -93,6 +93,7 @@ func TestCodecsAndGeoLowerTheTraffic(t *testing.T) {
 				{"--mode sync --compress one-bit", 0.6, 1.1},
 				{"--mode sync --compress top-k:0.25+int8", 0.6, 1.1},
 				{"--mode sync --compress random-k:0.25", 0.9, 1.1},
+				{"--mode sync --compress dithering:3", 0.7, 1.1},
 				{"--mode geo --geo-steps 20 --compress none", 0.4, 0.4},
 			} {
 				t.Run(c.flags, func(t *testing.T) {

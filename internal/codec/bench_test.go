@@ -31,7 +31,7 @@ func BenchmarkVector(b *testing.B) {
 	c, x, got := newCoder(), normal(rand.New(rand.NewPCG(1, 0)), n, 1), make([]float32, n)
 	for _, s := range []Spec{
 		{}, {Format: FP16}, {Format: BF16}, {Format: Int8}, {Format: Int4}, {Format: OneBit},
-		{Raw, Top, 0.01}, {Int8, Top, 0.25}, {Raw, Random, 0.01},
+		{Raw, Top, 0.01}, {Int8, Top, 0.25}, {Raw, Random, 0.01}, {Format: dithered | 4}, {Format: dithered | natural | 4},
 	} {
 		bothWays(b, name(s), 4*n,
 			func(dst []byte) []byte { return c.Append(dst, s, x) },

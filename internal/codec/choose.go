@@ -105,7 +105,7 @@ func kthLargest(keys []uint32, k int) (key uint32, ties int) {
 	return keys[0], k
 }
 
-// seed returns a new seed for draw. Coders start apart, so that trainers pick different values.
+// seed returns a new seed for draw or dither. Coders start apart, so that trainers pick different values.
 func (c *Coder) seed() uint64 {
 	if c.seeds == (rand.PCG{}) {
 		c.seeds.Seed(rand.Uint64(), rand.Uint64())

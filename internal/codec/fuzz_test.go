@@ -28,7 +28,7 @@ func checkRead(t *testing.T, src []byte, n int, read func(dst []float32) ([]byte
 
 func FuzzRead(f *testing.F) {
 	x := normal(rand.New(rand.NewPCG(1, 0)), 300, 1)
-	for _, s := range slices.Concat(everySpec(0.02), everySpec(0.5)) {
+	for _, s := range slices.Concat(everySpec(0.02), andDithering(0.5)) {
 		f.Add(newCoder().Append(nil, s, x), uint16(len(x)))
 		f.Add(newCoder().Append(nil, s, nil), uint16(0))
 	}
@@ -41,7 +41,7 @@ func FuzzRead(f *testing.F) {
 
 func FuzzReadRows(f *testing.F) {
 	x := normal(rand.New(rand.NewPCG(1, 0)), 200, 1)
-	for _, format := range formats {
+	for _, format := range append(ditherings(), formats...) {
 		for _, dim := range []int{1, 5, 100} {
 			f.Add(newCoder().AppendRows(nil, format, x, dim), uint16(len(x)), dim)
 		}

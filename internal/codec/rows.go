@@ -26,7 +26,11 @@ func (c *Coder) AppendRows(dst []byte, f Format, rows []float32, dim int) []byte
 	}
 	dst = binary.AppendUvarint(append(dst, byte(f)), uint64(dim))
 	dst = binary.AppendUvarint(dst, uint64(len(rows)/dim))
-	return appendValues(dst, f, rows, rowGroup(dim))
+	var seed uint64
+	if f.dithers() {
+		seed = c.seed()
+	}
+	return appendValues(dst, f, rows, rowGroup(dim), seed)
 }
 
 // ReadRows overwrites dst with just as many rows, of dim values each.

@@ -20,7 +20,16 @@ const (
 	Int8
 	Int4
 	OneBit
+
+	// The formats of dithering are dithered, natural or not, and the bits of a value.
+	dithered, natural, bitsMask Format = 0x80, 0x10, 0x0f
 )
+
+func (f Format) dithers() bool {
+	return f&^(natural|bitsMask) == dithered && f&bitsMask >= minBits && f&bitsMask <= maxBits
+}
+
+func (f Format) known() bool { return f <= OneBit || f.dithers() }
 
 // Pick is which values or rows are written.
 type Pick uint8
@@ -51,7 +60,7 @@ func Resolve(c compress.Codec) (Spec, error) {
 	case compress.RandomK:
 		s.Pick, s.Share, format = Random, cmp.Or(c.Share, defaultShare), direct(c.Then)
 	}
-	switch format.(type) {
+	switch f := format.(type) {
 	case nil:
 	case compress.FP16:
 		s.Format = FP16
@@ -63,8 +72,16 @@ func Resolve(c compress.Codec) (Spec, error) {
 		s.Format = Int4
 	case compress.OneBit:
 		s.Format = OneBit
+	case compress.Dithering:
+		bits := cmp.Or(f.Bits, defaultBits)
+		if bits < minBits || bits > maxBits {
+			return Spec{}, invalid("%T: Bits is %d; want %d to %d", f, bits, minBits, maxBits)
+		}
+		if s.Format = dithered | Format(bits); f.Natural {
+			s.Format |= natural
+		}
 	case compress.TopK, compress.RandomK:
-		return Spec{}, invalid("%T: Then is a %T; want nil, FP16, BF16, Int8, Int4 or OneBit", c, format)
+		return Spec{}, invalid("%T: Then is a %T; want nil, FP16, BF16, Int8, Int4, OneBit or Dithering", c, format)
 	default:
 		return Spec{}, invalid("%T is not a codec of package compress", format)
 	}
@@ -86,7 +103,7 @@ func direct(c compress.Codec) any {
 // Check refuses a Spec that Resolve would not have made.
 func (s Spec) Check() error {
 	switch inRange := s.Share > 0 && s.Share <= 1; {
-	case s.Format > OneBit || s.Pick > Random:
+	case !s.Format.known() || s.Pick > Random:
 		return invalid("unknown codec (format %d, pick %d); run one version of braid everywhere", s.Format, s.Pick)
 	case s.Pick == All && s.Share != 0:
 		return invalid("Share is %v, but only top-k and random-k take one", s.Share)

@@ -20,30 +20,41 @@ func valuesSize(f Format, n, group int) int {
 	if f == Raw {
 		return 4 * n
 	}
+	if f.dithers() {
+		return ditheredSize(f, n, group)
+	}
 	return packings[f].Size(n, group)
 }
 
-func appendValues(dst []byte, f Format, x []float32, group int) []byte {
+// appendValues uses the seed only to dither.
+func appendValues(dst []byte, f Format, x []float32, group int, seed uint64) []byte {
 	if f == Raw {
 		return append(dst, kernel.Bytes(x)...)
 	}
 	start := len(dst)
 	dst = extend(dst, valuesSize(f, len(x), group))
-	packings[f].Pack(dst[start:], x, group)
+	if f.dithers() {
+		dither(dst[start:], f, x, group, seed)
+	} else {
+		packings[f].Pack(dst[start:], x, group)
+	}
 	return dst
 }
 
 func readValues(src []byte, f Format, dst []float32, group int) (rest []byte, err error) {
-	if f > OneBit {
+	if !f.known() {
 		return nil, Spec{Format: f}.Check()
 	}
 	size := valuesSize(f, len(dst), group)
 	if len(src) < size {
 		return nil, errShort
 	}
-	if f == Raw {
+	switch {
+	case f == Raw:
 		copy(kernel.Bytes(dst), src)
-	} else {
+	case f.dithers():
+		undither(dst, f, src[:size], group)
+	default:
 		packings[f].Unpack(dst, src[:size], group)
 	}
 	return src[size:], nil

@@ -13,7 +13,10 @@ import (
 //	All     the values
 //	Top     the indexes, written as ids are, and their values
 //	Random  how many were picked as a varint, the seed that picks them, and their values
+//
+// A format that is too large for its four bits is written as longFormat, and follows in a byte of its own.
 const (
+	longFormat  = 15
 	vectorGroup = 256 // values to a scale
 	seedBytes   = 8
 )
@@ -31,6 +34,9 @@ type Coder struct {
 func Bound(s Spec, n int) int {
 	k := s.count(n)
 	size := 1 + numberSize(n) + valuesSize(s.Format, k, vectorGroup)
+	if s.Format >= longFormat {
+		size++
+	}
 	switch s.Pick {
 	case Top:
 		size += indexesBound(k, n)
@@ -43,15 +49,18 @@ func Bound(s Spec, n int) int {
 // Append writes the vector x as s says, which must pass Check.
 func (c *Coder) Append(dst []byte, s Spec, x []float32) []byte {
 	var seed uint64
-	if s.Pick == Random {
+	if s.Pick == Random || s.Format.dithers() {
 		seed = c.seed()
 	}
 	return c.AppendSeeded(dst, s, x, seed)
 }
 
-// AppendSeeded is Append with the caller's seed for random-k, and so gives the same bytes every time.
+// AppendSeeded is Append with the caller's seed for random-k and dithering, and so gives the same bytes every time.
 func (c *Coder) AppendSeeded(dst []byte, s Spec, x []float32, seed uint64) []byte {
-	dst = binary.AppendUvarint(append(dst, byte(s.Pick)<<4|byte(s.Format)), uint64(len(x)))
+	if dst = append(dst, byte(s.Pick)<<4|byte(min(s.Format, longFormat))); s.Format >= longFormat {
+		dst = append(dst, byte(s.Format))
+	}
+	dst = binary.AppendUvarint(dst, uint64(len(x)))
 	switch k := s.count(len(x)); s.Pick {
 	case Top:
 		indexes := c.heaviest(x, k, 1) // which leaves zeros out
@@ -65,7 +74,7 @@ func (c *Coder) AppendSeeded(dst []byte, s Spec, x []float32, seed uint64) []byt
 			x[0] = top // the reader must see it, picked or not
 		}
 	}
-	return appendValues(dst, s.Format, x, vectorGroup)
+	return appendValues(dst, s.Format, x, vectorGroup, seed)
 }
 
 func (c *Coder) gather(x []float32, indexes []int32) []float32 {
@@ -83,6 +92,9 @@ func (c *Coder) Read(src []byte, dst []float32) (rest []byte, err error) {
 		return nil, errShort
 	}
 	pick, format := Pick(src[0]>>4), Format(src[0]&15)
+	if format == longFormat && len(src) > 1 {
+		format, src = Format(src[1]), src[1:]
+	}
 	if src, err = expect(src[1:], len(dst), "values"); err != nil {
 		return nil, err
 	}

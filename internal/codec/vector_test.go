@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/braid-ml/braid/compress"
 	"github.com/braid-ml/braid/internal/protocol"
 	_ "github.com/braid-ml/braid/internal/seeded"
 )
@@ -18,7 +19,10 @@ import (
 var formats = []Format{Raw, FP16, BF16, Int8, Int4, OneBit}
 
 func name(s Spec) string {
-	format := [...]string{"raw", "fp16", "bf16", "int8", "int4", "one-bit"}[s.Format]
+	format := fmt.Sprint(compress.Dithering{Bits: int(s.Format & bitsMask), Natural: s.Format&natural != 0})
+	if !s.Format.dithers() {
+		format = [...]string{"raw", "fp16", "bf16", "int8", "int4", "one-bit"}[s.Format]
+	}
 	if s.Pick == All {
 		return format
 	}
@@ -31,6 +35,11 @@ func everySpec(share float64) (specs []Spec) {
 		specs = append(specs, Spec{Format: f}, Spec{f, Top, share}, Spec{f, Random, share})
 	}
 	return specs
+}
+
+// andDithering is everySpec with the coarsest ditherings, and some that follow a pick.
+func andDithering(share float64) []Spec {
+	return append(everySpec(share), Spec{Format: dithered | 3}, Spec{Format: dithered | natural | 3}, Spec{dithered | 5, Top, share}, Spec{dithered | 4, Random, share})
 }
 
 func newCoder() *Coder { return &Coder{seeds: *rand.NewPCG(1, 2)} }
@@ -66,7 +75,7 @@ func finite(t *rapid.T, n int) []float32 {
 
 func drawSpec(t *rapid.T) Spec {
 	share := rapid.SampledFrom([]float64{1e-9, 0.01, 0.1, 0.13, 0.5, 1}).Draw(t, "share")
-	return rapid.SampledFrom(everySpec(share)).Draw(t, "spec")
+	return rapid.SampledFrom(andDithering(share)).Draw(t, "spec")
 }
 
 func notFinite(v float32) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) }
@@ -177,7 +186,7 @@ func TestKnownValues(t *testing.T) {
 
 func TestZerosStayZeros(t *testing.T) {
 	zeros := make([]float32, 1000)
-	for _, s := range everySpec(0.5) {
+	for _, s := range andDithering(0.5) {
 		if got := roundTrip(t, newCoder(), s, zeros); !slices.Equal(got, zeros) {
 			t.Errorf("%s: zeros decode to %v", name(s), got)
 		}
@@ -201,7 +210,7 @@ func TestSizes(t *testing.T) {
 }
 
 func TestNaNAndInfReachTheReader(t *testing.T) {
-	for _, s := range everySpec(0.01) {
+	for _, s := range andDithering(0.01) {
 		t.Run(name(s), rapid.MakeCheck(func(t *rapid.T) {
 			x := finite(t, rapid.IntRange(1, 1000).Draw(t, "n"))
 			bits := rapid.SampledFrom([]uint32{0x7f800000, 0xff800000, 0x7f800001, 0x7fc00000, 0x7fffffff, 0xffffffff}).Draw(t, "bits")
@@ -214,7 +223,7 @@ func TestNaNAndInfReachTheReader(t *testing.T) {
 }
 
 func TestErrorFeedbackConverges(t *testing.T) {
-	for _, s := range everySpec(0.1) {
+	for _, s := range andDithering(0.1) {
 		t.Run(name(s), func(t *testing.T) {
 			// Descent on a bowl, with a constant rate, reaches the bottom only if what was left out arrives later.
 			const n, rate = 300, 0.01
@@ -243,7 +252,7 @@ func TestErrorFeedbackConverges(t *testing.T) {
 
 func TestErrorFeedbackStaysBounded(t *testing.T) {
 	const n, steps = 256, 8000
-	for _, s := range everySpec(0.1) {
+	for _, s := range andDithering(0.1) {
 		// Noisy gradients that keep their sign, and whose sizes differ a hundredfold.
 		c, r, owed, sent := newCoder(), rand.New(rand.NewPCG(1, 0)), make([]float32, n), make([]float32, n)
 		var payload []byte
@@ -302,7 +311,7 @@ func TestMalformedVectorsAreRefused(t *testing.T) {
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	x, got := normal(rand.New(rand.NewPCG(1, 0)), 5000, 1), make([]float32, 5000)
-	for _, s := range everySpec(0.05) {
+	for _, s := range andDithering(0.05) {
 		c, payload, ids := newCoder(), make([]byte, 0, 1<<16), []uint64{1, 5, 1 << 40}
 		allocations := testing.AllocsPerRun(5, func() {
 			c.Choose(s, x)
