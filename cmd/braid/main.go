@@ -1,4 +1,4 @@
-// Command braid runs parameter shards, and trains models through them.
+// Command braid runs parameter shards, trains models through them, and launches the ranks of your own programs.
 package main
 
 import (

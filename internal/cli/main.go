@@ -21,6 +21,7 @@ var errInterrupted = errors.New("interrupted")
 // Main runs the command in os.Args and returns the exit status.
 // A command's context ends at the first SIGINT or SIGTERM; a second one ends the process.
 func Main() int {
+	launch.Keep()
 	ctx, interrupt := context.WithCancel(context.Background())
 	defer interrupt()
 	child := launch.Self(interrupt)
@@ -38,6 +39,9 @@ func Main() int {
 		err = errInterrupted
 	}
 	fmt.Fprintln(os.Stderr, "braid:", err)
+	if failure, ok := errors.AsType[*launch.Failure](err); ok {
+		return failure.Status
+	}
 	if errors.Is(err, errInterrupted) || errors.Is(err, launch.ErrInterrupted) {
 		return exitInterrupted
 	}
@@ -53,7 +57,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-	}, shardCommand(), statusCommand(), predictCommand(), exportCommand(), group(&cobra.Command{
+	}, runCommand(), shardCommand(), statusCommand(), predictCommand(), exportCommand(), group(&cobra.Command{
 		Use:   "train",
 		Short: "Train a built-in model, on this machine or as one trainer of a cluster",
 		Example: `  braid train word2vec books/ --trainers 2 --shards 1 --out vectors

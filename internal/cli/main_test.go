@@ -9,9 +9,13 @@ import (
 	"github.com/braid-ml/braid/internal/cli"
 )
 
-// TestMain puts this test binary on the PATH as braid.
+// TestMain puts this test binary on the PATH as braid, and as programs for it to run.
 func TestMain(m *testing.M) {
-	testscript.Main(quietEnvironment{m}, map[string]func(){"braid": func() { os.Exit(cli.Main()) }})
+	testscript.Main(quietEnvironment{m}, map[string]func(){
+		"braid":   func() { os.Exit(cli.Main()) },
+		"trainer": program(trainTogether),
+		"reducer": program(reduceTogether),
+	})
 }
 
 // quietEnvironment keeps the tests away from the user's cluster.

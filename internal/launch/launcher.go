@@ -36,13 +36,9 @@ type Job struct {
 // none of them is left. There may be a result beside an error. The end of ctx interrupts the
 // trainers, and Run goes on waiting for them. The death of a shard without a backup is ErrShardLost.
 func Run(ctx context.Context, job Job) (json.RawMessage, error) {
-	l := &launcher{Job: job, messages: make(chan message), logged: map[string]bool{}}
+	l := newLauncher(job)
 	defer l.stop()
-	founding := []string{"--expect", strconv.Itoa(job.Shards)}
-	if job.Restore != "" {
-		founding = append(founding, "--restore", job.Restore)
-	}
-	if err := l.startShard("shard 0", founding...); err != nil {
+	if err := l.found(); err != nil {
 		return nil, err
 	}
 	for interrupt := ctx.Done(); ; {
@@ -70,6 +66,7 @@ func Run(ctx context.Context, job Job) (json.RawMessage, error) {
 
 type launcher struct {
 	Job
+	apart       bool // whether children are kept from the signals that this process group gets
 	running     []*process
 	saver       *process // the trainer that is to save the model
 	begun       bool     // whether the trainers were started
@@ -78,6 +75,19 @@ type launcher struct {
 	messages    chan message
 	logged      map[string]bool
 	result      json.RawMessage
+}
+
+func newLauncher(job Job) *launcher {
+	return &launcher{Job: job, messages: make(chan message), logged: map[string]bool{}}
+}
+
+// found starts the first shard, whose messages lead to the rest.
+func (l *launcher) found() error {
+	flags := []string{"--expect", strconv.Itoa(l.Shards)}
+	if l.Restore != "" {
+		flags = append(flags, "--restore", l.Restore)
+	}
+	return l.startShard("shard 0", flags...)
 }
 
 const witness = "the witness"
@@ -232,7 +242,7 @@ func (l *launcher) startTrainer(part int) error {
 }
 
 func (l *launcher) start(name string, part int, args []string, task Task) error {
-	p, err := start(name, part, args, task, l.Secret, l.messages)
+	p, err := start(name, part, args, task, l.Secret, l.apart, l.messages)
 	if err == nil {
 		l.running = append(l.running, p)
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"syscall"
 )
 
 // process is a child, as the launcher sees it.
@@ -30,7 +31,7 @@ type message struct {
 }
 
 // start runs this binary, and sends its events and then its end to messages.
-func start(name string, part int, args []string, task Task, secret string, messages chan<- message) (*process, error) {
+func start(name string, part int, args []string, task Task, secret string, apart bool, messages chan<- message) (*process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", name, err)
@@ -41,7 +42,7 @@ func start(name string, part int, args []string, task Task, secret string, messa
 	if secret != "" { // other users can read a process's arguments
 		p.cmd.Env = append(p.cmd.Env, "BRAID_SECRET="+secret)
 	}
-	p.cmd.Stderr = &p.crash
+	p.cmd.Stderr, p.cmd.SysProcAttr = &p.crash, &syscall.SysProcAttr{Setpgid: apart}
 	var output io.Reader
 	if p.input, err = p.cmd.StdinPipe(); err == nil {
 		output, err = p.cmd.StdoutPipe()
