@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/braid-ml/braid/collective"
+)
+
+// A role takes sizes in bytes, and reports figures in seconds.
+var roles = map[string]func(r rank, sizes []int) error{"allreduce": rank.allreduce, "overtake": rank.overtake, "loop": rank.loop}
+
+type rank struct {
+	*collective.Group
+	ctx context.Context
+}
+
+func runRank(ctx context.Context, role string, args []string) (err error) {
+	sizes := make([]int, len(args))
+	for i, arg := range args {
+		if sizes[i], err = strconv.Atoi(arg); err != nil {
+			return err
+		}
+	}
+	if roles[role] == nil {
+		return fmt.Errorf("there is no role %q", role)
+	}
+	g, err := collective.Init(ctx, collective.Config{Host: os.Getenv(hostVariable)})
+	if err != nil {
+		return err
+	}
+	return errors.Join(roles[role](rank{g, ctx}, sizes), g.Close())
+}
+
+func (r rank) report(seconds float64) {
+	if r.Rank() == 0 {
+		fmt.Println("=", seconds)
+	}
+}
+
+// checked returns zeros of a size whose sum has come out right. Repeated sums leave them as they are.
+func (r rank) checked(bytes int) ([]float32, error) {
+	data := make([]float32, bytes/4)
+	for i := range data {
+		data[i] = float32((r.Rank() + 1) * (i % 7))
+	}
+	if err := collective.Allreduce(r.ctx, r.Group, "grad", data, collective.Sum); err != nil {
+		return nil, err
+	}
+	for i, x := range data {
+		if want := float32(r.Size() * (r.Size() + 1) / 2 * (i % 7)); x != want {
+			return nil, fmt.Errorf("value %d of %d is %v, want %v", i, len(data), x, want)
+		}
+	}
+	clear(data)
+	return data, nil
+}
+
+// run returns the mean time of a call, on the slowest rank.
+func (r rank) run(data []float32, calls int, options ...collective.Option) (float64, error) {
+	err := collective.Barrier(r.ctx, r.Group)
+	began := time.Now()
+	for i := 0; i < calls && err == nil; i++ {
+		err = collective.Allreduce(r.ctx, r.Group, "grad", data, collective.Sum, options...)
+	}
+	took := []float64{time.Since(began).Seconds() / float64(calls)}
+	err = errors.Join(err, collective.Allreduce(r.ctx, r.Group, "took", took, collective.Max))
+	return took[0], err
+}
+
+func (r rank) allreduce(sizes []int) error {
+	for _, size := range sizes {
+		data, err := r.checked(size)
+		if err != nil {
+			return err
+		}
+		took, err := r.run(data, 2)
+		if err == nil && took < 1 { // which only a slow link passes
+			if took, err = r.run(data, 4); err == nil {
+				took, err = r.run(data, 2+int(turn.Seconds()/took))
+			}
+		}
+		if err != nil {
+			return err
+		}
+		r.report(took)
+	}
+	return nil
+}
+
+// overtake times a small tensor alone, then half a second behind a large one without priority, and with it.
+func (r rank) overtake(sizes []int) error {
+	small, err := r.checked(sizes[0])
+	for i, large := range []int{0, sizes[1], sizes[1]} {
+		h := collective.AllreduceAsync(r.Group, "large", make([]float32, large/4), collective.Sum)
+		time.Sleep(500 * time.Millisecond)
+		took, failure := r.run(small, 1, collective.WithPriority(i/2))
+		_, last := h.Wait(r.ctx)
+		if err = errors.Join(err, failure, last); err != nil {
+			return err
+		}
+		r.report(took)
+	}
+	return nil
+}
+
+// loop sums until a rank is killed, and prints the error.
+func (r rank) loop(sizes []int) error {
+	data, err := r.checked(sizes[0])
+	for fmt.Println("running"); err == nil; {
+		err = collective.Allreduce(r.ctx, r.Group, "grad", data, collective.Sum)
+	}
+	fmt.Println(err)
+	return nil
+}
