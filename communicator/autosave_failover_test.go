@@ -2,6 +2,7 @@ package communicator_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 
@@ -207,6 +208,9 @@ func TestLosingBothCopiesNamesTheLastCheckpoint(t *testing.T) {
 	series := must(checkpoint.LockSeries(dir, "default", 1))
 	_, err := y.saver.Extend(ctx, series, 0)
 	series.Close()
+	if errors.Is(err, communicator.ErrFenced) { // a request of its own crossed the news, so it joins again, as savers do
+		_, err = session.Open(ctx, y.saver.Config, wire.Open_ROLE_READER, false)
+	}
 	wantError(t, err, communicator.ErrShardLost)
 
 	var log journal
