@@ -11,29 +11,26 @@ import (
 	"github.com/braid-ml/braid/internal/netlab"
 )
 
-// overtake says whether a tensor of the priority args[0] ended before a large one that had begun to move.
+// overtake says whether a tensor of the priority args[0] ended before a smaller one that had begun to move.
+// Were the two to share the link evenly, the smaller would win.
 func overtake(ctx context.Context, g *collective.Group, args []string) error {
 	var priority int
 	if _, err := fmt.Sscan(args[0], &priority); err != nil {
 		return err
 	}
-	large := collective.AllreduceAsync(g, "large", input(g.Rank(), 3<<20), collective.Sum)
-	if err := collective.Barrier(ctx, g); err != nil {
-		return err
-	}
-	// It is too large to ride with its intents, which always go first.
-	small := input(g.Rank(), 50_000)
-	err := collective.Allreduce(ctx, g, "small", small, collective.Sum, collective.WithPriority(priority))
-	// A second round trip lets the large one's last segments land, if the small one was behind them.
-	err = errors.Join(err, collective.Allreduce(ctx, g, "small", make([]float32, 200_000), collective.Sum, collective.WithPriority(priority)))
+	const n = 3 << 19
+	second := input(g.Rank(), n)
+	first := collective.AllreduceAsync(g, "first", input(g.Rank(), n*2/3), collective.Sum)
+	err := collective.Barrier(ctx, g)
+	err = errors.Join(err, collective.Allreduce(ctx, g, "second", second, collective.Sum, collective.WithPriority(priority)))
 	select {
-	case <-large.Done():
+	case <-first.Done():
 		fmt.Println("overtook: false")
 	default:
 		fmt.Println("overtook: true")
 	}
-	sum, failure := large.Wait(ctx)
-	return errors.Join(err, failure, same(small, sumOfInputs(2, len(small))), same(sum, sumOfInputs(2, 3<<20)))
+	sum, failure := first.Wait(ctx)
+	return errors.Join(err, failure, same(second, sumOfInputs(2, n)), same(sum, sumOfInputs(2, n*2/3)))
 }
 
 func TestPriorityOvertakesOnASlowLink(t *testing.T) {
@@ -43,7 +40,7 @@ func TestPriorityOvertakesOnASlowLink(t *testing.T) {
 	}
 	must(t, err)
 	defer lab.Close()
-	for priority, want := range []string{"overtook: false", "overtook: true"} {
+	for priority, want := range []string{"overtook: false", "overtook: true"} { // at priorities 0 and 1
 		var all []process
 		for rank, host := range lab.Hosts {
 			p := newProcess([]string{

@@ -11,7 +11,7 @@ import (
 const smallBytes, largeBytes = 256 << 10, 32 << 20
 
 func slowLinks(ctx context.Context) (missed []string, err error) {
-	fmt.Printf("\n%-6s %8s %11s %9s %9s %9s | 256 KB, ms: %6s %8s %9s\n", "ranks", "Mbit/s", "round trip", "32 MB, s", "bound", "share", "alone", "behind", "priority")
+	fmt.Printf("\n%-6s %8s %11s %9s %9s %9s | 256 KB, ms: %6s %8s %9s\n", "ranks", "Mbit/s", "round trip", "32 MB, s", "bound", "share", "alone", "urgent", "large")
 	for _, c := range []struct {
 		ranks int
 		link  netlab.Link
@@ -32,7 +32,7 @@ func slowLinks(ctx context.Context) (missed []string, err error) {
 		if bound/large < 0.9 {
 			missed = append(missed, fmt.Sprintf("%d ranks, %v: %.3f of the link's bound, want 0.9", c.ranks, c.link.RoundTrip, bound/large))
 		}
-		if small[2] > small[1]/4 {
+		if small[1] > small[2]/4 {
 			missed = append(missed, fmt.Sprintf("%d ranks, %v: priority did not overtake", c.ranks, c.link.RoundTrip))
 		}
 	}

@@ -36,9 +36,11 @@ func runRank(ctx context.Context, role string, args []string) (err error) {
 	return errors.Join(roles[role](rank{g, ctx}, sizes), g.Close())
 }
 
-func (r rank) report(seconds float64) {
-	if r.Rank() == 0 {
-		fmt.Println("=", seconds)
+func (r rank) report(seconds ...float64) {
+	for _, figure := range seconds {
+		if r.Rank() == 0 {
+			fmt.Println("=", figure)
+		}
 	}
 }
 
@@ -92,20 +94,20 @@ func (r rank) allreduce(sizes []int) error {
 	return nil
 }
 
-// overtake times a small tensor alone, then half a second behind a large one without priority, and with it.
+// overtake times an urgent tensor alone, then half a second behind a large one, and then what is left of that.
 func (r rank) overtake(sizes []int) error {
 	small, err := r.checked(sizes[0])
-	for i, large := range []int{0, sizes[1], sizes[1]} {
-		h := collective.AllreduceAsync(r.Group, "large", make([]float32, large/4), collective.Sum)
-		time.Sleep(500 * time.Millisecond)
-		took, failure := r.run(small, 1, collective.WithPriority(i/2))
-		_, last := h.Wait(r.ctx)
-		if err = errors.Join(err, failure, last); err != nil {
-			return err
-		}
-		r.report(took)
+	if err != nil {
+		return err
 	}
-	return nil
+	alone, err := r.run(small, 1)
+	h := collective.AllreduceAsync(r.Group, "large", make([]float32, sizes[1]/4), collective.Sum)
+	time.Sleep(500 * time.Millisecond)
+	began := time.Now()
+	urgent, failure := r.run(small, 1, collective.WithPriority(1))
+	_, last := h.Wait(r.ctx)
+	r.report(alone, urgent, time.Since(began).Seconds())
+	return errors.Join(err, failure, last)
 }
 
 // loop sums until a rank is killed, and prints the error.

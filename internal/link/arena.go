@@ -90,3 +90,28 @@ func (b *Buffer) Store(at int, values []float32) {
 	}
 	cost.Store(time.Since(began).Nanoseconds() << 10 / int64(len(values)))
 }
+
+// Slots is the arena of a Raw, or none. A payload in it may be overwritten with an answer, and lent back.
+type Slots struct{ arena *arena }
+
+// New returns n bytes in a slot, or nil if none is free or n does not suit one.
+func (s Slots) New(n int) *Buffer { return s.arena.newSlot(n) }
+
+// Lend takes a hold on b for the other end and returns the slot's number, from 1. It returns 0 if b lies elsewhere.
+func (s Slots) Lend(b *Buffer) int {
+	if !s.arena.lend(b) {
+		return 0
+	}
+	return b.slot + 1
+}
+
+// InSlot reports whether b lies in shared memory.
+func (b *Buffer) InSlot() bool { return b != nil && b.arena != nil }
+
+// Borrow returns what the other end has lent, or nil if there is no such slot.
+func (s Slots) Borrow(number, n int) *Buffer {
+	if s.arena == nil || number < 1 || number > arenaSlots || n > slotSize {
+		return nil
+	}
+	return s.arena.open(number-1, n)
+}

@@ -89,7 +89,7 @@ func (d Dialer) open(ctx context.Context, shard *wire.Shard, topic string) (open
 	}
 	s, roundTrip := newTCPStream(socket, nil), time.Since(began)
 	if topic != "" {
-		limitUnsent(socket)
+		tune(socket)
 	}
 	if d.Keys != nil {
 		err := guarded(ctx, socket, func() (err error) {
@@ -193,7 +193,7 @@ func (a Acceptor) greet(ctx context.Context, s stream, c net.Conn) (*Conn, error
 		return nil, err
 	}
 	if theirs.Topic != "" {
-		limitUnsent(c)
+		tune(c)
 		a.Pipes(&Pipe{Node: theirs.Node, Topic: theirs.Topic, stream: s})
 		return nil, nil
 	}

@@ -11,7 +11,7 @@ import (
 
 // unsentBytes is how much a pipe to another host may hold beyond what is on the wire.
 // The rest waits with the writer, where something more urgent can pass it.
-const unsentBytes = 128 << 10
+const unsentBytes = 64 << 10
 
 // Pipe is a plain byte stream to another node, over whichever link suits the two.
 // One goroutine may read while another writes, and Close interrupts both.
@@ -31,13 +31,20 @@ func (d Dialer) Pipe(ctx context.Context, to *wire.Shard, topic string) (*Pipe, 
 	return &Pipe{Node: o.theirs.Node, Topic: topic, stream: o.stream}, nil
 }
 
-func limitUnsent(c net.Conn) {
-	if tcp, ok := c.(*net.TCPConn); ok && !hostOf(c).IsLoopback() {
-		if raw, err := tcp.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
-			})
-		}
+// tune sets up the socket of a pipe, as far as the system lets it.
+func tune(c net.Conn) {
+	tcp, ok := c.(*net.TCPConn)
+	if !ok {
+		return
+	}
+	set := func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
+	}
+	if hostOf(c).IsLoopback() {
+		set = unpace
+	}
+	if raw, err := tcp.SyscallConn(); err == nil {
+		_ = raw.Control(set)
 	}
 }
 

@@ -23,6 +23,10 @@ type Raw interface {
 	Watch(fds []unix.PollFd, read, write bool) (_ []unix.PollFd, ready bool)
 	// Check ends a Watch. It must also be called now and then, for Read to notice that the other end has died.
 	Check()
+	// Flight returns about how many bytes keep the path busy: its latest rate times its round trip.
+	Flight() int
+	// Slots returns the memory that both ends see, of which TCP has none.
+	Slots() Slots
 	Close() error
 }
 
@@ -128,6 +132,7 @@ func (r *rawSocket) Read(p []byte) (int, error) {
 
 func (r *rawSocket) Write(parts *net.Buffers) error { return r.stream.write(parts, false) }
 func (r *rawSocket) Check()                         {}
+func (r *rawSocket) Slots() Slots                   { return Slots{} }
 func (r *rawSocket) Close() error                   { return r.socket.Close() }
 
 // Watch relies on the caller having read until nothing came, since poll(2) does not see what was read ahead.

@@ -77,4 +77,20 @@ func (r *rawShared) Check() {
 	}
 }
 
+func (r *rawShared) Slots() Slots { return Slots{r.in.mapping} }
+func (r *rawShared) Flight() int  { return ringSize / 2 }
 func (r *rawShared) Close() error { return errors.Join(r.in.close(), r.out.close()) }
+
+func (r *rawSocket) Flight() int {
+	info, err := unix.GetsockoptTCPInfo(int(r.socket), unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil {
+		return 0
+	}
+	// A millisecond more covers waking the processes at both ends.
+	return int(info.Delivery_rate * (uint64(min(info.Min_rtt, 1e6)) + 1e3) / 1e6)
+}
+
+// unpace picks a congestion control for loopback, where there is no congestion. Pacing, as under BBR, costs a sixth of the speed.
+func unpace(fd uintptr) {
+	_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+}

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	minSegment = 16 << 10
-	// A rank sends only so many segments ahead of their results. On one host a few keep the
-	// work in the caches. Between hosts they must cover the round trip.
-	nearWindow, farWindow = 4, 64
+	// Between hosts, small segments keep the flows even, and let an urgent tensor through sooner.
+	farSegment, minSegment = 64 << 10, 16 << 10
+	// maxWindow bounds what a root holds of one rank.
+	maxWindow = 64 << 20
 )
 
 // reduction is the plan of an allreduce. Each segment has a root, which is a rank or a shard.
@@ -28,9 +28,11 @@ type reduction struct {
 	salt       uint64 // spreads small tensors over the shards
 	seed       uint64
 
-	step, segments            int
-	launched, settled, window int
-	onHost, atRoot            piles
+	step, segments    int
+	launched, settled int
+	window, resizeAt  int
+	far               bool
+	onHost, atRoot    piles
 }
 
 func (o *Op) allreduce(intents []*intent) {
@@ -48,7 +50,7 @@ func (o *Op) allreduce(intents []*intent) {
 				parts[i] = link.Wrap(intents[rank].data)
 			}
 		}
-		o.mesh.folder.fold(o.Rule, o.data, o.data, 0, o.data.size(), parts)
+		o.mesh.folder.fold(o.Rule, o.data, o.data, 0, o.data.size(), parts, false)
 	default:
 		o.onShards = all(func(in *intent) bool { return in.Shards })
 		r := &reduction{Op: o, onHost: piles{}, atRoot: piles{}, salt: o.ids[o.active[0]]}
@@ -57,6 +59,7 @@ func (o *Op) allreduce(intents []*intent) {
 		}
 		r.layOut()
 		o.plan, o.open = r, o.open+r.segments
+		o.mesh.hungry.add(o.Priority, 1)
 		r.launch()
 	}
 }
@@ -83,13 +86,30 @@ func (r *reduction) layOut() {
 	if r.roots = len(r.hosts); r.onShards {
 		r.roots = len(m.shards)
 	}
-	size := r.data.size()
-	r.step = ceilDiv(size, r.roots*ceilDiv(size, r.roots*maxSegment))
+	size, most := r.data.size(), maxSegment
+	if r.far = len(byHost) > 1 || r.onShards; r.far {
+		most = farSegment
+	}
+	r.step = ceilDiv(size, r.roots*ceilDiv(size, r.roots*most))
 	r.step = max(minSegment, ceilDiv(r.step, 64)*64)
 	r.segments = ceilDiv(size, r.step)
-	if r.window = 2*r.roots + nearWindow; len(byHost) > 1 || r.onShards {
-		r.window = 2*r.roots + farWindow
+}
+
+// resize sets how far this rank may send ahead of the results. That must cover the round trips. Any more only
+// pushes work out of the caches, and lets some flows run ahead, so that links are idle at the end.
+func (r *reduction) resize() {
+	r.window, r.resizeAt = 2*r.roots*len(r.hosts[r.home]), r.settled+r.roots
+	if !r.far {
+		return
 	}
+	m, flight := r.mesh, 0
+	for _, p := range m.peers {
+		if p.raw != nil && (p.rank < 0) == r.onShards && (r.onShards || m.hosts[p.rank] != m.hosts[m.config.Rank]) {
+			flight += p.raw.Flight()
+		}
+	}
+	// A path carries parts and results, which takes twice its flight. The rest lets the rate grow.
+	r.window += min(3*flight*len(r.hosts[r.home]), maxWindow) / r.step
 }
 
 func (r *reduction) hostOf(rank int) int {
@@ -105,15 +125,33 @@ func (r *reduction) bounds(segment int) (from, to int) {
 }
 
 func (r *reduction) sendSegment(rank int, lane uint8, segment int) {
+	m := r.mesh
 	from, to := r.bounds(segment)
-	r.send(rank, lane, segment, r.data, from, to)
+	slot := m.ranks[rank].slots.New(to - from)
+	if slot == nil {
+		r.send(rank, lane, segment, r.data, from, to)
+		return
+	}
+	m.spans = r.data.cut(m.spans[:0], from, to)
+	gather(slot.B, m.spans)
+	r.lend(rank, lane, segment, slot)
+	slot.Release()
 }
 
 // launch gives this rank's part of as many segments as the window allows.
 func (r *reduction) launch() {
-	for r.launched < min(r.segments, r.settled+r.window) {
+	if r.settled >= r.resizeAt && r.launched < r.segments {
+		r.resize()
+	}
+	window := r.window
+	if r.mesh.hungry.outrank(r.Priority) {
+		window = 1 // with none, ranks that differ on priorities would wait for each other
+	}
+	for r.launched < min(r.segments, r.settled+window) {
 		segment := r.launched
-		r.launched++
+		if r.launched++; r.launched == r.segments {
+			r.mesh.hungry.add(r.Priority, -1)
+		}
 		if delegate := r.delegate(r.home, segment); delegate != r.mesh.config.Rank {
 			r.sendSegment(delegate, hostLane, segment)
 		} else if r.tiered {
@@ -127,7 +165,8 @@ func (r *reduction) launch() {
 func (r *reduction) addOnHost(segment, seat int, part *link.Buffer) {
 	if parts := r.onHost.add(segment, seat, len(r.hosts[r.home]), part); parts != nil {
 		from, to := r.bounds(segment)
-		r.mesh.folder.fold(reduce.Rule{Type: r.Rule.Type, Op: r.Rule.Op, Pre: r.Rule.Pre}, r.data, r.data, from, to, parts)
+		r.mesh.folder.fold(reduce.Rule{Type: r.Rule.Type, Op: r.Rule.Op, Pre: r.Rule.Pre}, r.data, r.data, from, to, parts, false)
+		release(parts)
 		r.contribute(segment)
 	}
 }
@@ -187,7 +226,8 @@ func (r *reduction) addAtRoot(segment, host int, part *link.Buffer) {
 	}
 	var coded *link.Buffer
 	if from, to := r.bounds(segment); r.Codec.Exact() {
-		r.mesh.folder.fold(r.rootRule(), r.data, r.data, from, to, parts)
+		r.mesh.folder.fold(r.rootRule(), r.data, r.data, from, to, parts, true)
+		defer release(parts)
 	} else if coded = r.sumCoded(segment, parts); coded == nil {
 		return
 	}
@@ -196,6 +236,8 @@ func (r *reduction) addAtRoot(segment, host int, part *link.Buffer) {
 		case host == r.home:
 		case coded != nil:
 			r.sendBuffer(rank, resultLane, segment, coded)
+		case parts[host].InSlot():
+			r.lend(rank, resultLane, segment, parts[host])
 		default:
 			r.sendSegment(rank, resultLane, segment)
 		}
@@ -253,4 +295,22 @@ func (r *reduction) arrived(p *peer) error {
 	}
 	r.launch()
 	return nil
+}
+
+// hunger counts, by priority, the reductions that have segments yet to launch.
+type hunger map[int]int
+
+func (h hunger) add(priority, n int) {
+	if h[priority] += n; h[priority] == 0 {
+		delete(h, priority)
+	}
+}
+
+func (h hunger) outrank(priority int) bool {
+	for other := range h {
+		if other > priority {
+			return true
+		}
+	}
+	return false
 }

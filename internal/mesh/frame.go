@@ -48,22 +48,23 @@ var errStray = errors.New("a frame fits no operation")
 type head struct {
 	kind   frameKind
 	lane   uint8
-	size   int // of what follows
+	slot   uint8 // if not 0, the body lies in this slot of shared memory, and does not follow
+	size   int   // of the body
 	op, at uint64
 }
 
 func (h head) append(b []byte) []byte {
-	b = binary.LittleEndian.AppendUint32(append(b, byte(h.kind), h.lane, 0, 0), uint32(h.size))
+	b = binary.LittleEndian.AppendUint32(append(b, byte(h.kind), h.lane, h.slot, 0), uint32(h.size))
 	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, h.op), h.at)
 }
 
 func parseHead(b *[headSize]byte) (head, error) {
 	h := head{
-		kind: frameKind(b[0]), lane: b[1], size: int(binary.LittleEndian.Uint32(b[4:])),
+		kind: frameKind(b[0]), lane: b[1], slot: b[2], size: int(binary.LittleEndian.Uint32(b[4:])),
 		op: binary.LittleEndian.Uint64(b[8:]), at: binary.LittleEndian.Uint64(b[16:]),
 	}
 	message := h.kind == intentFrame || h.kind == summandFrame
-	if h.kind < intentFrame || h.kind > abortFrame || h.lane >= lanes || h.size > maxFrame ||
+	if h.kind < intentFrame || h.kind > abortFrame || h.lane >= lanes || h.size > maxFrame || h.slot != 0 && h.kind != dataFrame ||
 		message && (h.at > maxFrame || padded(int(h.at)) > h.size) {
 		return h, fmt.Errorf("a frame has the malformed head %x", b[:])
 	}

@@ -59,6 +59,7 @@ func (s *Set) issue(r *Request, background bool) *Op {
 		o.conclude(err)
 	} else {
 		o.announce(in)
+		m.flush() // so that the others start while this rank does
 		s.record(m.config.Rank, in)
 		m.flush()
 	}

@@ -56,6 +56,7 @@ type Mesh struct {
 	lastID  uint64
 	starts  uint64
 	running int // operations that have started
+	hungry  hunger
 	backlog int // bytes that others may be holding for ops
 
 	frames   uint64
@@ -70,13 +71,16 @@ type Mesh struct {
 // New starts a mesh. If it fails, the pipes are closed.
 func New(config Config) (*Mesh, error) {
 	m := &Mesh{
-		config: config, ranks: make([]*peer, len(config.Ranks)), sets: map[uint64]*Set{}, ops: map[uint64]*Op{},
+		config: config, ranks: make([]*peer, len(config.Ranks)), sets: map[uint64]*Set{}, ops: map[uint64]*Op{}, hungry: hunger{},
 		interval: max(time.Millisecond, min(maxInterval, config.Silence/(2*beatsPerSilence))),
 	}
 	var failures error
 	adopt := func(rank int, label string, pipe *link.Pipe) *peer {
 		raw, err := pipe.Raw()
 		p := &peer{mesh: m, rank: rank, label: label, raw: raw}
+		if err == nil {
+			p.slots = raw.Slots()
+		}
 		m.peers, failures = append(m.peers, p), errors.Join(failures, err)
 		return p
 	}
@@ -130,13 +134,16 @@ func (m *Mesh) place(p *peer) (bool, error) {
 	case h.kind == abortFrame, h.kind == intentFrame && p.rank >= 0 && m.trash == nil:
 		p.buffer()
 	case m.trash != nil:
-		p.skip = h.size
+		if h.slot == 0 {
+			p.skip = h.size
+		}
 	case h.kind == dataFrame:
 		o := m.ops[h.op]
 		if o != nil && !o.started {
 			return false, nil
 		}
-		if o == nil || o.plan == nil || h.size == 0 || !o.plan.place(p) {
+		p.body = p.slots.Borrow(int(h.slot), h.size)
+		if o == nil || o.plan == nil || h.size == 0 || h.slot != 0 && p.body == nil || !o.plan.place(p) {
 			return false, errStray
 		}
 		p.target = o

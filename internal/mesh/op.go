@@ -202,6 +202,14 @@ func (o *Op) send(rank int, lane uint8, at int, t tensors, from, to int) {
 	o.sendFrame(rank, lane, at, f)
 }
 
+// lend sends what lies in a slot that this rank shares with the other, which takes a hold of its own.
+func (o *Op) lend(rank int, lane uint8, at int, slot *link.Buffer) {
+	p, f := o.mesh.ranks[rank], o.mesh.newFrame()
+	f.own = head{kind: dataFrame, lane: lane, slot: uint8(p.slots.Lend(slot)), size: len(slot.B), op: o.ids[rank], at: uint64(at)}.append(f.own)
+	o.enqueue(p, lane, f)
+	p.write()
+}
+
 // sendBuffer is send for a buffer, on which it takes a hold of its own.
 func (o *Op) sendBuffer(rank int, lane uint8, at int, b *link.Buffer) {
 	f := o.mesh.newFrame()

@@ -17,6 +17,7 @@ type peer struct {
 	rank  int // or -1 for a shard
 	label string
 	raw   link.Raw // nil once it has ended
+	slots link.Slots
 
 	left   bool  // it said goodbye
 	lost   error // it ended without a word
@@ -148,11 +149,19 @@ func (p *peer) readFrame(moved *bool) (whole bool, err error) {
 
 // direct has the body of the frame in hand land in a range of t, and buffer has it land in p.body.
 func (p *peer) direct(t tensors, from, to int) {
-	p.spans = t.cut(p.spans[:0], from, to)
-	p.into = p.spans
+	if p.spans = t.cut(p.spans[:0], from, to); p.head.slot == 0 {
+		p.into = p.spans
+		return
+	}
+	lent := p.take()
+	scatter(p.spans, lent.B)
+	lent.Release()
 }
 
 func (p *peer) buffer() {
+	if p.head.slot != 0 {
+		return
+	}
 	if p.body = link.NewBuffer(p.head.size); p.head.size > 0 {
 		p.spans = append(p.spans[:0], p.body.B)
 		p.into = p.spans

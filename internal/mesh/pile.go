@@ -1,6 +1,8 @@
 package mesh
 
 import (
+	"slices"
+
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/reduce"
 )
@@ -36,27 +38,43 @@ func release(parts []*link.Buffer) {
 	}
 }
 
+// foldBytes is how much is combined at a time, so that copies of it come from the fastest cache.
+const foldBytes = 8 << 10
+
 // folder is scratch space for combining parts.
 type folder struct{ dst, src, sources [][]byte }
 
-// fold combines a range of src with the others' parts, into the same range of dst. The two have tensors of the same sizes.
-func (f *folder) fold(rule reduce.Rule, dst, src tensors, from, to int, parts []*link.Buffer) {
+// fold combines a range of src with the others' parts, into the same range of dst. The two have tensors of
+// the same sizes. With echo, the result also overwrites the parts that are in shared memory. Sending
+// it back in memory that this core has just read saves a third of an allreduce on one host.
+func (f *folder) fold(rule reduce.Rule, dst, src tensors, from, to int, parts []*link.Buffer, echo bool) {
+	echo = echo && slices.ContainsFunc(parts, (*link.Buffer).InSlot)
 	f.dst, f.src = dst.cut(f.dst[:0], from, to), src.cut(f.src[:0], from, to)
 	at := 0
 	for i, span := range f.dst {
-		f.sources = f.sources[:0]
-		for _, part := range parts {
-			if part == nil {
-				f.sources = append(f.sources, f.src[i])
-			} else {
-				f.sources = append(f.sources, part.B[at:][:len(span)])
+		for own := f.src[i]; len(span) > 0; {
+			n := len(span)
+			if echo {
+				n = min(n, foldBytes)
 			}
+			f.sources = f.sources[:0]
+			for _, part := range parts {
+				if part == nil {
+					f.sources = append(f.sources, own[:n])
+				} else {
+					f.sources = append(f.sources, part.B[at:][:n])
+				}
+			}
+			rule.Fold(span[:n], f.sources)
+			for _, part := range parts {
+				if echo && part.InSlot() {
+					copy(part.B[at:], span[:n])
+				}
+			}
+			span, own, at = span[n:], own[n:], at+n
 		}
-		rule.Fold(span, f.sources)
-		at += len(span)
 	}
 	clear(f.dst)
 	clear(f.src)
 	clear(f.sources)
-	release(parts)
 }

@@ -46,7 +46,8 @@ func (o *Op) reducescatter() {
 
 func (s *scattering) add(at, rank int, part *link.Buffer) {
 	if parts := s.piles.add(at, slices.Index(s.set.ranks, rank), len(s.set.ranks), part); parts != nil {
-		s.mesh.folder.fold(s.Rule, s.out, s.own, at, min(at+maxSegment, s.own.size()), parts)
+		s.mesh.folder.fold(s.Rule, s.out, s.own, at, min(at+maxSegment, s.own.size()), parts, false)
+		release(parts)
 		s.advance()
 	}
 }
