@@ -62,7 +62,7 @@ type Certificates struct{ Cert, Key, CA string }
 type Peer struct {
 	// Name is unique to one start of the process.
 	Name string `json:"name"`
-	// Role is "shard", "trainer" or "reader". Later releases may add others.
+	// Role is "shard", "trainer", "reader", or for collectives "rank" or "seed". Later releases may add others.
 	Role string `json:"role"`
 	// Addr is empty for a process that does not listen.
 	Addr string `json:"addr"`

@@ -66,11 +66,10 @@ func TestInitOnASubsetOfRanks(t *testing.T) {
 	seed := startSeed(t)
 	must(t, parallel(4, func(rank int) error {
 		g, err := collective.Init(t.Context(), collective.Config{Rank: rank, Size: 4, Ranks: []int{3, 1}, Seeds: []string{seed}, Logger: quiet})
-		defer g.Close()
 		if rank%2 == 0 {
 			return fails(err, collective.ErrExcluded)
 		}
-		return errors.Join(err, same(standing(g)[:2], []int{(3 - rank) / 2, 2}), works(t.Context(), g))
+		return errors.Join(err, same(standing(g)[:2], []int{(3 - rank) / 2, 2}), works(t.Context(), g), g.Close())
 	}))
 }
 
@@ -83,8 +82,7 @@ func TestSetupPeersMeetsInAFolderAgainAndAgain(t *testing.T) {
 				role, replicas = "reader", 2
 			}
 			g, err := collective.SetupPeers(t.Context(), replicas, role, folder)
-			defer g.Close()
-			return errors.Join(err, same([]int{g.Size()}, []int{replicas}), works(t.Context(), g))
+			return errors.Join(err, same([]int{g.Size()}, []int{replicas}), works(t.Context(), g), g.Close())
 		}))
 	}
 }

@@ -7,5 +7,6 @@
 //	go run ./examples/geo         # a gonum model with its own optimizer, made data-parallel by Attach
 //	go run ./examples/diloco      # local steps and outer rounds, compressed both ways
 //	go run ./examples/serving     # a read-only service beside a trainer
+//	go run ./examples/allreduce   # synchronous SGD with collectives; "braid run" starts more ranks
 //	go run ./examples/fashion     # a perceptron; needs Debian's dataset-fashion-mnist
 package examples

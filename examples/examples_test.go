@@ -186,3 +186,12 @@ func TestFashion(t *testing.T) {
 		}
 	})
 }
+
+func TestAllreduce(t *testing.T) {
+	program := build(t, "allreduce")
+	wantText(t, run(t, "", program), "rank 0 of 1: weights [2.00 -3.00 5.00]")
+	out := run(t, "", "go", "run", "-buildvcs=false", "../cmd/braid", "run", "-n", "3", "--", program)
+	for rank := range 3 {
+		wantText(t, out, fmt.Sprintf("rank %d of 3: weights [2.00 -3.00 5.00] from rank 2", rank))
+	}
+}
