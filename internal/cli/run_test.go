@@ -210,6 +210,21 @@ func TestElasticRunReplacesOnlyTheDeadRank(t *testing.T) {
 	}
 }
 
+func TestLateReplacementDoesNotRepeatTheJob(t *testing.T) {
+	t.Parallel()
+	p := runIdle(t, `trap 'exit 0' USR1; trap 'echo "marked $BRAID_FINISHED"; exec reducer' USR2`, "--shards", "0", "--elastic", "--restarts", "1", "--grace", "0s")
+	signal(t, p.rank(1), syscall.SIGKILL)
+	replacement, _ := strconv.Atoi(p.await(`^\[1\] up \(pid (\d+)\) \S+ 1 1$`))
+	signal(t, p.rank(0), syscall.SIGUSR1)
+	p.await(`^braid: waiting for ranks \[1\]`)
+	signal(t, replacement, syscall.SIGUSR2)
+	p.exits(0)
+	p.await(`^\[1\] .* finished before this replacement`)
+	if _, err := os.Stat(p.await(`^\[1\] marked (.+)$`)); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the launcher left its file behind: %v", err)
+	}
+}
+
 func TestRunThatLosesAShard(t *testing.T) {
 	t.Parallel()
 	p := runIdle(t, "", "--grace", "0s")

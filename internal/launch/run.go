@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -70,7 +71,9 @@ type attempt struct {
 	excused   error // the first that an elastic run went on from
 	succeeded bool  // whether any rank has
 	deadline  <-chan time.Time
-	warned    bool // whether the ranks have had SIGTERM
+	overdue   <-chan time.Time // in an elastic run, the grace after its first success
+	replaced  bool             // whether any rank has been
+	warned    bool             // whether the ranks have had SIGTERM
 }
 
 func (r *run) attempts(ctx context.Context) error {
@@ -83,6 +86,9 @@ func (r *run) attempts(ctx context.Context) error {
 			r.start(number)
 		}
 		r.supervise(ctx)
+		if r.replaced {
+			_ = os.Remove(r.finishedFile()) // there is none unless a rank succeeded
+		}
 		if r.failure == nil && !r.succeeded {
 			return fmt.Errorf("no rank is left: %w", r.excused)
 		}
@@ -132,6 +138,9 @@ func (r *run) start(number int) {
 	if r.Elastic {
 		env = append(env, "BRAID_ELASTIC=1")
 	}
+	if r.replaced {
+		env = append(env, "BRAID_FINISHED="+r.finishedFile())
+	}
 	if _, set := os.LookupEnv("PYTHONUNBUFFERED"); !set {
 		env = append(env, "PYTHONUNBUFFERED=1") // on a pipe, Python holds its output back, and loses it if it is killed
 	}
@@ -159,6 +168,10 @@ func (r *run) supervise(ctx context.Context) {
 			r.forward(sig.(syscall.Signal))
 		case <-r.deadline:
 			r.escalate()
+		case <-r.overdue:
+			if running := r.running(); len(running) > 0 && r.failure == nil {
+				fmt.Fprintf(r.log, "waiting for ranks %v; if the group has gone on without them, kill them to end the run\n", running)
+			}
 		case <-cancelled:
 			cancelled, r.final = nil, true
 			r.fail(ctx.Err())
@@ -172,7 +185,7 @@ func (r *run) hear(n news) {
 	case n.gone:
 		r.ranks = slices.DeleteFunc(r.ranks, func(other *rank) bool { return other == n.from })
 	case n.failure == nil:
-		r.succeeded = true
+		r.succeed()
 	case n.unfit:
 		r.final = true
 		r.fail(n.failure)
@@ -183,6 +196,28 @@ func (r *run) hear(n news) {
 	}
 }
 
+// succeed notes a rank's success. A replacement that is still starting would find no group, found one, and do the
+// whole job again from its initial state, so a file tells it not to.
+func (r *run) succeed() {
+	if r.succeeded {
+		return
+	}
+	if r.succeeded = true; r.Elastic {
+		r.overdue = time.After(max(r.Grace, linger))
+	}
+	if r.replaced {
+		file, err := os.OpenFile(r.finishedFile(), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+		if err != nil {
+			fmt.Fprintf(r.log, "a replacement that has yet to join may do the job again: %v; set TMPDIR to a folder that can be written\n", err)
+		}
+		closeAll(file)
+	}
+}
+
+func (a *attempt) finishedFile() string {
+	return filepath.Join(os.TempDir(), "braid-"+a.id+".finished")
+}
+
 // excuse lets an elastic run go on. Once a rank has finished, a replacement would find no group to join.
 func (r *run) excuse(n news) {
 	if r.excused == nil {
@@ -191,6 +226,7 @@ func (r *run) excuse(n news) {
 	switch {
 	case !r.succeeded && r.restart():
 		fmt.Fprintf(r.log, "%v; starting another (restart %d of %d)\n", n.failure, r.restarts, r.Restarts)
+		r.replaced = true
 		r.start(n.from.number)
 	case len(r.running()) > 0:
 		fmt.Fprintf(r.log, "%v; the others go on\n", n.failure)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -59,6 +60,8 @@ type settings struct {
 	// run is the same on the ranks that belong together.
 	run     uint64
 	tcpOnly bool
+	// finishedFile (BRAID_FINISHED) appears once the run in which this process replaces another has finished.
+	finishedFile string
 	// venue is where the launcher's ranks meet, if the user has named no seeds and no folder.
 	venue venue
 }
@@ -72,12 +75,16 @@ func (c Config) resolve(env *environment) (settings, error) {
 	s.Timeout, s.Log = cmp.Or(c.Timeout, time.Minute), cmp.Or(c.Log, slog.Default())
 	s.Host, s.Folder = cmp.Or(c.Host, machine()), cmp.Or(c.Folder, env.get("BRAID_FOLDER"))
 	s.Elastic = c.Elastic || env.flag("BRAID_ELASTIC")
+	s.finishedFile = env.get("BRAID_FINISHED")
 	s.MinSize, s.MaxSize = cmp.Or(c.MinSize, 1), cmp.Or(c.MaxSize, MaxRanks)
 	job, restart := env.job(), env.number("BRAID_RESTART", 0, 1<<30)
 	named := cmp.Or(c.Name, env.get("BRAID_RUN"))
 	s.Name = cmp.Or(named, job.id, "default")
 	if err := cmp.Or(s.takeNetwork(env), env.err, s.check(), s.takeRank(job)); err != nil {
 		return s, err
+	}
+	if hint := env.company(); hint != "" && c.Size == 0 && job.size == 0 && !s.Elastic {
+		s.Log.Warn("this process is a group of one, since nothing gives the number of ranks; set BRAID_SIZE (Config.Size)", "although", hint+" is set")
 	}
 
 	// An elastic group takes in the processes of a later start or job. Any other must not.
@@ -90,6 +97,11 @@ func (c Config) resolve(env *environment) (settings, error) {
 			run += job.id
 		}
 		s.venue = job.venue(run, c.Ranks, s.Elastic)
+		// Otherwise it would be looked up until the deadline, like a pod's name that does not exist yet.
+		master := env.get("MASTER_ADDR")
+		if _, err := netip.ParseAddr(master); err != nil && strings.ContainsAny(master, ":/, ") && slices.Contains(s.venue.hosts, master) {
+			return s, invalid("MASTER_ADDR is %q; want one host's name or IP address, with no port", master)
+		}
 	}
 	s.run = xxh3.HashString(run) | 1
 	s.venue.spread = job.spread
@@ -130,6 +142,9 @@ func (s *settings) takeRank(job job) error {
 	if s.Size == 0 {
 		if s.Size = job.size; s.Rank != AnyRank {
 			s.Rank = job.rank
+		}
+		if s.Size > 0 && s.Rank >= s.Size { // a launcher's own count has been checked
+			return invalid("%s gives this process rank %d, but BRAID_SIZE is %d; set it to the number of ranks", job.launcher, s.Rank, s.Size)
 		}
 	}
 	switch {

@@ -1,9 +1,14 @@
 package meet
 
 import (
+	"bufio"
+	"context"
 	"fmt"
+	"io"
+	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/braid-ml/braid/internal/protocol"
@@ -35,6 +40,9 @@ func TestLaunchers(t *testing.T) {
 		{Config{}, inOpenMPI + " OMPI_MCA_orte_hnp_uri=98.0;tcp://198.51.100.1,127.0.0.2:4000", "3/6 mpi-99 [127.0.0.2]"},
 		{Config{}, inOpenMPI + " MASTER_ADDR=head", "3/6 mpi-99 [head]"},
 		{Config{}, inPod + " BRAID_SIZE=4", "2/4 k8s-train" + domain + " [train-0" + domain + "]"},
+		{Config{}, inPod + " BRAID_SIZE=4 MASTER_PORT=tcp://192.0.2.1:80", "2/4 k8s-train" + domain + " [train-0" + domain + "]"},
+		{Config{}, inOpenMPI + " MASTER_ADDR=::1", "3/6 mpi-99 [::1]"},
+		{Config{}, inOpenMPI + " MASTER_ADDR=head:29500 BRAID_FOLDER=f", "3/6 mpi-99 []"},
 		{Config{}, inPod + inTorchrun, "5/8 torch-none-head:29500 [head]"},
 		{Config{Name: "n", Ranks: []int{3, 2}}, inPod + " BRAID_SIZE=4", "1/2 n [train-3" + domain + "]"},
 		{Config{Ranks: []int{1}}, inSrun, "0/1 slurm-7.0 [gpu08 gpu09]"},
@@ -68,6 +76,8 @@ func TestBadSettings(t *testing.T) {
 		{Config{}, inTorchrun + " MASTER_PORT=http", "MASTER_PORT"},
 		{Config{}, inSrun + " SLURM_STEP_NODELIST=gpu[1-", "SLURM_STEP_NODELIST"},
 		{Config{}, inOpenMPI, "MASTER_ADDR"},
+		{Config{}, inOpenMPI + " MASTER_ADDR=127.0.0.1:29500", "with no port"},
+		{Config{}, inPod + " BRAID_SIZE=2", "Kubernetes gives this process rank 2, but BRAID_SIZE is 2"},
 		{Config{}, inPod, "Kubernetes gives this process rank 2, but not the number of ranks"},
 		{Config{}, "JOB_COMPLETION_INDEX=1 HOSTNAME=bare-1 BRAID_SIZE=2", "headless Service"},
 		{Config{Rank: 1}, "", "set both"},
@@ -84,6 +94,19 @@ func TestBadSettings(t *testing.T) {
 			_, err := open(t.Context(), c.config, variables(c.env))
 			wantError(t, err, protocol.ErrInvalid, c.want)
 		})
+	}
+}
+
+func TestWarnsOfAnUnmeantGroupOfOne(t *testing.T) {
+	for env, want := range map[string]bool{
+		"BRAID_FOLDER=f": true, "BRAID_SEEDS=127.0.0.1:1": true, "WORLD_SIZE=2": true, "RANK=1": true, "PMIX_RANK=1": true,
+		"": false, "BRAID_FOLDER=f BRAID_SIZE=1": false, "BRAID_FOLDER=f BRAID_ELASTIC=1": false, inTorchrun: false,
+	} {
+		var log strings.Builder
+		_, err := Config{Log: slog.New(slog.NewTextHandler(&log, nil))}.resolve(variables(env))
+		if err != nil || strings.Contains(log.String(), "group of one") != want {
+			t.Errorf("%s: got %q (%v)", env, &log, err)
+		}
 	}
 }
 
@@ -110,5 +133,24 @@ func TestVenueAvoidsTheStoresPort(t *testing.T) {
 	usual := job{local: true}.venue("run", nil, false).ports
 	if got := (job{local: true, busyPort: usual[0]}).venue("run", nil, false).ports; len(got) != seedPorts || slices.Contains(got, usual[0]) {
 		t.Errorf("got %v beside a store on %d", got, usual[0])
+	}
+}
+
+func TestLogsTheWaitForAName(t *testing.T) {
+	t.Parallel()
+	lines, log := io.Pipe()
+	defer lines.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	var opening sync.WaitGroup
+	opening.Go(func() {
+		// No resolver is asked for a name with an empty label.
+		_, err := open(ctx, Config{Log: slog.New(slog.NewTextHandler(log, nil))}, variables("BRAID_SIZE=2 BRAID_SEEDS=no..name:1"))
+		log.CloseWithError(err)
+	})
+	line, err := bufio.NewReader(lines).ReadString('\n')
+	cancel()
+	opening.Wait()
+	if !strings.Contains(line, "to resolve") || !strings.Contains(line, "no..name") {
+		t.Errorf("got %q (%v)", line, err)
 	}
 }

@@ -7,13 +7,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/wire"
 )
+
+var errFinished = protocol.Errorf(protocol.ErrUnreachable, "the run finished before this replacement could join it, so there is nothing left to do")
 
 // seatElastic seats the survivors in their order, and then the newcomers, once nobody else is worth waiting for.
 func (m *meeting) seatElastic(applicants []*wire.Standing) ([]*wire.Standing, error) {
 	if err := cmp.Or(m.rival(), m.latecomer()); err != nil {
 		return nil, err
+	}
+	if m.last == nil && m.seen.finished {
+		return nil, errFinished
 	}
 	for _, r := range m.precedents() {
 		if err := m.quorum(r); err != nil {

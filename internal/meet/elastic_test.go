@@ -2,6 +2,8 @@ package meet
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -71,4 +73,27 @@ func TestElasticOnSomeRanksOnly(t *testing.T) {
 	form(t, first)
 	_, err := c.open(Config{Rank: 1, Size: 2, Network: network}, "").Form(t.Context())
 	wantError(t, err, protocol.ErrMismatch, "BRAID_ELASTIC")
+}
+
+func TestReplacementFoundsNoGroupOnceTheRunHasFinished(t *testing.T) {
+	t.Parallel()
+	c, config := newCrowd(t), Config{Elastic: true, Size: 1, Network: seeded(t)}
+	path := filepath.Join(t.TempDir(), "finished")
+	founder := c.open(config, "BRAID_FINISHED="+path)
+	form(t, founder)
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+
+	// A group that is still there takes one in, and goes on.
+	admitted := knock(t, c.open(config, "BRAID_FINISHED="+path))
+	eventually(t, "the founder sees the newcomer", founder.Waiting)
+	_, errs := formAll(t, founder)
+	if err := errors.Join(errs[0], <-admitted); err != nil {
+		t.Fatal(err)
+	}
+
+	config.Name = "gone"
+	_, err := c.open(config, "BRAID_FINISHED="+path).Form(t.Context())
+	wantError(t, err, protocol.ErrUnreachable, "finished before this replacement")
 }

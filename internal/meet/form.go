@@ -3,6 +3,7 @@ package meet
 import (
 	"context"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -101,6 +102,10 @@ func (f *forming) step(now time.Time, cancelled error) (_ *Roster, over bool, _ 
 	seen := sight{news: news{joined: true, informed: true, thorough: true}, cancelled: cancelled}
 	if f.discovery != nil {
 		seen.news = f.discovery.news()
+	}
+	if path := f.settings.finishedFile; path != "" {
+		_, err := os.Stat(path)
+		seen.finished = err == nil
 	}
 	members, _ := f.view.Members()
 

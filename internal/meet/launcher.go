@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strconv"
 	"strings"
 )
 
@@ -48,7 +49,11 @@ func (e *environment) job() job {
 		}
 	}
 	j.size = cmp.Or(j.size, e.number("BRAID_SIZE", 1, maxLaunched))
-	j.busyPort = e.number("MASTER_PORT", 0, 65535)
+	if e.has("RANK") && e.has("WORLD_SIZE") {
+		j.busyPort = e.number("MASTER_PORT", 0, 65535)
+	} else { // it need not be torch's: for a Service called master, Kubernetes sets it to a URL
+		j.busyPort, _ = strconv.Atoi(e.get("MASTER_PORT"))
+	}
 	if j.spread {
 		j.allocated = e.slurmHosts("SLURM_JOB_NODELIST")
 	}
@@ -58,6 +63,16 @@ func (e *environment) job() job {
 		j.hosts = j.allocated // for mpirun in a batch script
 	}
 	return j
+}
+
+// company names a variable which suggests that a process with no size was not meant to be alone.
+func (e *environment) company() string {
+	for _, name := range []string{"BRAID_FOLDER", "BRAID_SEEDS", "WORLD_SIZE", "RANK", "PMIX_RANK"} {
+		if e.has(name) {
+			return name
+		}
+	}
+	return ""
 }
 
 func (j *job) inherit(outer job) {

@@ -56,6 +56,10 @@ func (m *meeting) lead() {
 		seat = m.seatFixed
 	}
 	seated, err := seat(applicants)
+	if errors.Is(err, errFinished) {
+		m.fail(err)
+		return
+	}
 	if m.obstacle = cmp.Or(err, m.unready()); m.obstacle != nil {
 		return
 	}

@@ -45,6 +45,8 @@ type sight struct {
 	shards []*wire.Shard
 	// unformed says that some shard has no cluster yet.
 	unformed bool
+	// finished says that the launcher has seen a rank of this run succeed.
+	finished bool
 	// connected and broken are the state of the current offer's pipes.
 	connected bool
 	broken    error

@@ -141,6 +141,11 @@ func (n *Node) listen(ctx context.Context) error {
 			s.Log.Debug("refused a pipe", "cause", err)
 		}
 	}
+	// Start waits for a seed's name to resolve, which a pod's does only once it runs.
+	slow := time.AfterFunc(logFirst, func() {
+		s.Log.Info("waiting for the name of a seed to resolve", "group", s.Name, "seeds", network.Seeds[:min(len(network.Seeds), 6)])
+	})
+	defer slow.Stop()
 	gossip, err := membership.Start(ctx, membership.Config{
 		Network: network, Spread: s.venue.open() || s.Folder != "" && s.venue.spread,
 		Keys: n.dialer.Keys, Name: n.dialer.Node, Meta: n.meta(), View: &n.view, Changed: n.wake, Timeout: s.Timeout, Log: s.Log,
