@@ -45,6 +45,7 @@ func (c *call) set(g *Group) *mesh.Set {
 	if c.refuse(err); c.err != nil {
 		return nil
 	}
+	c.Owner = g
 	return p.set
 }
 

@@ -51,7 +51,7 @@ type Config struct {
 	// StallTimeout is how long an operation waits for live ranks to call it, before it breaks the
 	// group. The log names them long before: after a quarter of Timeout. The default is 30 minutes.
 	StallTimeout time.Duration
-	// Logger defaults to slog.Default. Only long waits and losses are above the debug level.
+	// Logger defaults to slog.Default. Only what could surprise is above the debug level: long waits, losses, and being alone.
 	Logger *slog.Logger
 }
 

@@ -53,14 +53,17 @@ func (s *State) Commit(ctx context.Context, g *Group) error {
 		return err
 	}
 	s.commits++
-	waiting := []uint8{0}
+	news := []uint64{s.commits, 0} // a rank that had joined has missed some commits
 	if g.process.node.Waiting() {
-		waiting[0] = 1
+		news[1] = 1
 	}
-	if err := Allreduce(ctx, g, "braid/commit", waiting, Max); err != nil || waiting[0] == 0 {
+	if err := Allreduce(ctx, g, "braid/commit", news, Max); err != nil {
 		return err
 	}
-	return ErrResized
+	if s.commits = news[0]; news[1] != 0 {
+		return ErrResized
+	}
+	return nil
 }
 
 // share gives every rank the copy of the first rank that has most commits.

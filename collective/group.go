@@ -2,6 +2,7 @@ package collective
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/braid-ml/braid/internal/mesh"
@@ -14,6 +15,7 @@ type Group struct {
 	place   atomic.Pointer[place]
 	process *process // nil in a subgroup
 	closed  atomic.Bool
+	closing sync.Once
 }
 
 // place is this rank's place in a group, until that forms anew.
@@ -100,7 +102,8 @@ func (p *place) among(alike func(p *place, rank int) bool) (in struct{ rank, siz
 
 // Subgroup returns the group of some of these ranks, renumbered in ascending order, or ErrExcluded
 // if this rank is not one of them. It waits for nobody, and the ranks left out need not call it.
-// A subgroup shares its parent's links, and ends when that closes or forms anew.
+// A subgroup shares its parent's links, and ends when that closes or forms anew. Subgroups of the
+// same ranks are one group, whose calls match each other. Errors number ranks as the whole group does.
 func (g *Group) Subgroup(ranks ...int) (*Group, error) {
 	parent, err := g.usable()
 	if err != nil {
@@ -117,7 +120,7 @@ func (g *Group) Subgroup(ranks ...int) (*Group, error) {
 	for _, rank := range sorted {
 		p.ranks, p.hosts = append(p.ranks, parent.ranks[rank]), append(p.hosts, parent.hosts[rank])
 	}
-	p.set = p.mesh.Set(p.ranks)
+	p.set = p.mesh.Set("subgroup", p.ranks)
 	sub := new(Group)
 	sub.place.Store(p)
 	return sub, nil

@@ -62,6 +62,30 @@ func TestSubgroupsRunApartUnderOneName(t *testing.T) {
 	})
 }
 
+func TestASubgroupOfAllIsNotTheWholeGroup(t *testing.T) {
+	form(t, 2).each(t, func(ctx context.Context, g *collective.Group) error {
+		sub, err := g.Subgroup(0, 1)
+		groups, data := []*collective.Group{g, sub}, [][]int{{1}, {100}}
+		h := collective.AllreduceAsync(groups[g.Rank()], "loss", data[g.Rank()], collective.Sum)
+		return errors.Join(err, collective.Allreduce(ctx, groups[1-g.Rank()], "loss", data[1-g.Rank()], collective.Sum),
+			second(h.Wait(ctx)), same(slices.Concat(data...), []int{2, 200}))
+	})
+}
+
+func TestASubgroupsErrorsAndItsClose(t *testing.T) {
+	ctx, group := t.Context(), form(t, 3)
+	one, err1 := group[1].Subgroup(1, 2)
+	two, err2 := group[2].Subgroup(1, 2)
+	first := collective.BroadcastAsync(one, "w", []int{1}, 0)
+	must(t, err1, err2, fails(collective.Broadcast(ctx, two, "w", []int{1}, 1), collective.ErrMismatch, "rank 2 passed Broadcast of int64[1] from rank 2"),
+		fails(second(first.Wait(ctx)), collective.ErrMismatch))
+
+	data := []int{1}
+	h := collective.AllreduceAsync(one, "grad", data, collective.Sum)
+	must(t, one.Close(), fails(second(h.Wait(ctx)), collective.ErrStopped),
+		fails(collective.Barrier(ctx, two), collective.ErrRankLost, "rank 1 gave up"), same(data, []int{1}))
+}
+
 func TestInitOnASubsetOfRanks(t *testing.T) {
 	seed := startSeed(t)
 	must(t, parallel(4, func(rank int) error {

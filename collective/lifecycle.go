@@ -68,7 +68,7 @@ func (g *Group) form(ctx context.Context) error {
 	if p.mesh, err = mesh.New(config); err != nil {
 		return err
 	}
-	p.set = p.mesh.Set(p.ranks)
+	p.set = p.mesh.Set("whole", p.ranks)
 	g.process.mu.Lock()
 	defer g.process.mu.Unlock()
 	if r := g.process.recording; r != nil {
@@ -144,8 +144,11 @@ func (g *Group) Suspend(ctx context.Context) error {
 
 // Resume forms the group anew with another size, and with this rank, which may be AnyRank. Its
 // ranks are those that call Resume or Init with that size. It suspends the group first if need be.
-// An elastic group ignores the arguments.
+// An elastic group takes whoever is there instead.
 func (g *Group) Resume(ctx context.Context, rank, size int) error {
+	if size < 1 || size > meet.MaxRanks || rank < AnyRank || rank >= size {
+		return invalid("Resume as rank %d of %d: want a size of 1 to %d, and a rank below it or AnyRank", rank, size, meet.MaxRanks)
+	}
 	return g.change(ctx, "Resume", func() error {
 		g.process.node.Resize(rank, size)
 		return g.form(ctx)
@@ -158,17 +161,26 @@ func (g *Group) Reform(ctx context.Context) error {
 	return g.change(ctx, "Reform", func() error { return g.form(ctx) })
 }
 
-// Close leaves the group, and waits briefly for the other ranks to receive what this one has sent.
-// They can finish what it has finished; what it has not called fails, naming it. If operations
-// are under way, they fail and the group is broken. Close is safe to repeat.
-func (g *Group) Close() error {
-	if g.current().set == nil || g.closed.Swap(true) || g.process == nil {
+// Close leaves the group. It waits for the other ranks to receive what this one has sent, which for a frozen one
+// takes a sixth of Config.Timeout. They can finish what it has finished; what it has not called fails, naming it.
+// If operations are under way, they fail and the whole group is broken. Close is safe to repeat.
+//
+// Closing a subgroup tells nobody, unless it has operations under way.
+func (g *Group) Close() (err error) {
+	if g.current().set == nil {
 		return nil
 	}
-	err := g.process.node.Close() // which ends a change in progress
-	g.process.turn <- struct{}{}
-	defer func() { <-g.process.turn }()
-	p := g.current()
-	p.mesh.Close(context.Background(), errClosed)
-	return errors.Join(err, g.process.salvageTimeline(p))
+	g.closing.Do(func() {
+		if g.closed.Store(true); g.process == nil {
+			g.current().mesh.Abandon(g, errClosed)
+			return
+		}
+		err = g.process.node.Close() // which ends a change in progress
+		g.process.turn <- struct{}{}
+		defer func() { <-g.process.turn }()
+		p := g.current()
+		p.mesh.Close(context.Background(), errClosed)
+		err = errors.Join(err, g.process.salvageTimeline(p))
+	})
+	return err
 }

@@ -155,6 +155,8 @@ func TestBadArgumentsAreRefusedAtOnce(t *testing.T) {
 		"Sum or Average; use":     collective.PushPull(ctx, g, "t", floats, collective.Min),
 		"root 2":                  collective.Broadcast(ctx, g, "t", floats, 2),
 		"operations that reduce":  collective.Broadcast(ctx, g, "t", floats, 0, collective.WithPostscale(2)),
+		"have no shape":           second(collective.BroadcastBytes(ctx, g, "t", make([]byte, 6), 0, collective.WithShape(2, 3))),
+		"as rank 5 of 2":          g.Resume(ctx, 5, 2),
 		"whole tensors":           second(collective.Reducescatter(ctx, g, "t", floats, collective.Adasum)),
 		"do not divide evenly":    second(collective.Alltoall(ctx, g, "t", floats, nil)),
 		"splits [6 -1]":           second(collective.Alltoall(ctx, g, "t", floats, []int{6, -1})),
@@ -212,6 +214,16 @@ func TestJoinLetsTheOthersFinish(t *testing.T) {
 			}
 			return err
 		})
+	})
+}
+
+func TestAJoinIsNoStallWhileTheOthersWork(t *testing.T) {
+	const limit = time.Second
+	form(t, 2, func(_ int, c *collective.Config) { c.StallTimeout = limit }).each(t, func(ctx context.Context, g *collective.Group) (err error) {
+		for began := time.Now(); g.Rank() == 0 && err == nil && time.Since(began) < 2*limit; {
+			err = collective.Allreduce(ctx, g, "grad", make([]float32, 1<<18), collective.Sum)
+		}
+		return errors.Join(err, second(collective.Join(ctx, g)))
 	})
 }
 

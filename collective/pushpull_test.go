@@ -1,6 +1,7 @@
 package collective_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,23 +45,31 @@ func TestRanksSumAmongThemselvesOnceAShardIsLost(t *testing.T) {
 
 func TestAShardLostUnderAnOperationIsNamed(t *testing.T) {
 	shard := startShards(t, 1, actors.ShardConfig{})[0]
-	log := newJournal()
-	group := form(t, 2, seededBy(shard.Addr()), func(rank int, c *collective.Config) {
-		if rank == 0 {
-			c.Logger = log.logger()
-		}
-	})
-	handles := []*collective.Handle[[]int]{collective.PushPullAsync(group[0], "grad", []int{1}, collective.Sum)}
-	must(t, shard.Stop(t.Context()))
-	handles = append(handles, collective.PushPullAsync(group[1], "grad", []int{1}, collective.Sum))
-	for _, h := range handles {
-		// Rank 1 may have seen the loss in time to say so, and the sum is then right.
-		if got, err := h.Wait(t.Context()); err == nil {
-			must(t, same(got, []int{2}))
+	form(t, 3, seededBy(shard.Addr()), links["mixed"]).each(t, func(ctx context.Context, g *collective.Group) error {
+		h := collective.PushPullAsync(g, "grad", make([]float32, 16<<20), collective.Sum, collective.WithCompression(compress.TopK{}))
+		err := collective.Barrier(ctx, g) // after which it has started, and is far from done
+		if g.Rank() == 0 {
+			err = errors.Join(err, shard.Stop(ctx))
 		} else {
-			must(t, fails(err, collective.ErrShardLost, shard.Addr()))
+			err = nil // the loss may have come first
 		}
-	}
+		return errors.Join(err, fails(second(h.Wait(ctx)), collective.ErrShardLost, shard.Addr()), g.Reform(ctx), works(ctx, g))
+	})
+}
+
+// With a window for each, these would take more memory than the shard has.
+func TestOperationsShareOneWindow(t *testing.T) {
+	shard := startShards(t, 1, actors.ShardConfig{MaxMemory: 24 << 20})[0]
+	form(t, 2, seededBy(shard.Addr())).each(t, func(ctx context.Context, g *collective.Group) (err error) {
+		var handles []*collective.Handle[[]float32]
+		for i := range 80 {
+			handles = append(handles, collective.PushPullAsync(g, fmt.Sprint("layer ", i), make([]float32, 1<<18), collective.Sum))
+		}
+		for _, h := range handles {
+			err = cmp.Or(err, second(h.Wait(ctx)))
+		}
+		return err
+	})
 }
 
 // What a codec leaves out is sent later, so the results of many steps add up to the true total.

@@ -353,3 +353,19 @@ func TestGroupedFormsTreatEachTensorApart(t *testing.T) {
 		return err
 	})
 }
+
+func TestTheOtherForms(t *testing.T) {
+	form(t, 2).each(t, func(ctx context.Context, g *collective.Group) error {
+		own := func() [][]int { return [][]int{{g.Rank(), 10}, {20 * g.Rank()}} }
+		copies := own()
+		err := collective.GroupedBroadcast(ctx, g, "", copies, 1)
+		all, err1 := collective.GroupedAllgather(ctx, g, "", own())
+		shares, err2 := collective.GroupedReducescatter(ctx, g, "", own(), collective.Max)
+		text, err3 := collective.BroadcastBytesAsync(g, "", make([]byte, 3*g.Rank()), 1).Wait(ctx)
+		if err = errors.Join(err, err1, err2, err3); err != nil {
+			return err
+		}
+		return errors.Join(same(slices.Concat(copies...), []int{1, 10, 20}), same(slices.Concat(all[0].Data, all[1].Data), []int{0, 10, 1, 10, 0, 20}),
+			same(slices.Concat(shares...), [][]int{{1, 20}, {10}}[g.Rank()]), same(text, []byte{0, 0, 0}))
+	})
+}

@@ -66,3 +66,15 @@ func TestATimelineThatGoesWrong(t *testing.T) {
 	})
 	must(t, same(spans(t, path, "works", 2), []int{2, 0}))
 }
+
+func TestATimelineShowsAStallAndOutlivesAReform(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "trace.json")
+	form(t, 2).each(t, func(ctx context.Context, g *collective.Group) error {
+		err := errors.Join(g.StartTimeline(ctx, path), works(ctx, g), g.Reform(ctx), works(ctx, g))
+		if g.Rank() == 1 {
+			collective.AllreduceAsync(g, "lonely", []int{1}, collective.Sum)
+		}
+		return errors.Join(err, g.StopTimeline(ctx))
+	})
+	must(t, same(spans(t, path, "works", 2), []int{4, 4}), same(spans(t, path, `"lonely", unfinished`, 2), []int{0, 1}))
+}

@@ -52,18 +52,21 @@ func (a *adasum) bounds(member int) (from, to int) {
 	return values * member / len(a.active) * width, values * (member + 1) / len(a.active) * width
 }
 
-// each visits the tensors that this rank's slice touches.
+// each visits the tensors that this rank's slice touches, a long one in several pieces.
 func (a *adasum) each(visit func(i int, sources [][]byte)) {
 	from, to := a.bounds(a.self)
 	sources, at := make([][]byte, len(a.active)), 0
 	for i, span := range a.data.cut(nil, from, to) {
-		for member, slice := range a.slices {
-			if sources[member] = span; member != a.self {
-				sources[member] = slice[at:][:len(span)]
+		for piece := range slices.Chunk(span, 4*maxSegment) {
+			for member, slice := range a.slices {
+				if sources[member] = piece; member != a.self {
+					sources[member] = slice[at:][:len(piece)]
+				}
 			}
+			visit(i, sources)
+			at += len(piece)
+			a.mesh.pulse()
 		}
-		visit(i, sources)
-		at += len(span)
 	}
 }
 

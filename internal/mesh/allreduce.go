@@ -9,12 +9,8 @@ import (
 	"github.com/braid-ml/braid/internal/wire"
 )
 
-const (
-	// Between hosts, small segments keep the flows even, and let an urgent tensor through sooner.
-	farSegment, minSegment = 64 << 10, 16 << 10
-	// maxWindow bounds what a root holds of one rank.
-	maxWindow = 64 << 20
-)
+// Between hosts, small segments keep the flows even, and let an urgent tensor through sooner.
+const farSegment, minSegment = 64 << 10, 16 << 10
 
 // reduction is the plan of an allreduce. Each segment has a root, which is a rank or a shard.
 // Ranks that share a host first combine the segment on one of them, its delegate. The delegates
@@ -59,7 +55,7 @@ func (o *Op) allreduce(intents []*intent) {
 		}
 		r.layOut()
 		o.plan, o.open = r, o.open+r.segments
-		o.mesh.hungry.add(o.Priority, 1)
+		o.mesh.loads.add(o.Priority, r.segments, 0)
 		r.launch()
 	}
 }
@@ -95,23 +91,6 @@ func (r *reduction) layOut() {
 	r.segments = ceilDiv(size, r.step)
 }
 
-// resize sets how far this rank may send ahead of the results. That must cover the round trips. Any more only
-// pushes work out of the caches, and lets some flows run ahead, so that links are idle at the end.
-func (r *reduction) resize() {
-	r.window, r.resizeAt = 2*r.roots*len(r.hosts[r.home]), r.settled+r.roots
-	if !r.far {
-		return
-	}
-	m, flight := r.mesh, 0
-	for _, p := range m.peers {
-		if p.raw != nil && (p.rank < 0) == r.onShards && (r.onShards || m.hosts[p.rank] != m.hosts[m.config.Rank]) {
-			flight += p.raw.Flight()
-		}
-	}
-	// A path carries parts and results, which takes twice its flight. The rest lets the rate grow.
-	r.window += min(3*flight*len(r.hosts[r.home]), maxWindow) / r.step
-}
-
 func (r *reduction) hostOf(rank int) int {
 	return slices.IndexFunc(r.hosts, func(ranks []int) bool { return slices.Contains(ranks, rank) })
 }
@@ -143,15 +122,12 @@ func (r *reduction) launch() {
 	if r.settled >= r.resizeAt && r.launched < r.segments {
 		r.resize()
 	}
-	window := r.window
-	if r.mesh.hungry.outrank(r.Priority) {
-		window = 1 // with none, ranks that differ on priorities would wait for each other
-	}
-	for r.launched < min(r.segments, r.settled+window) {
+	// One segment may always go, or ranks that differ on the order of operations would wait for each other.
+	for r.launched < r.segments && (r.launched == r.settled || r.mesh.loads.admit(r.Priority, r.step, r.window*r.step)) {
 		segment := r.launched
-		if r.launched++; r.launched == r.segments {
-			r.mesh.hungry.add(r.Priority, -1)
-		}
+		r.launched++
+		r.mesh.loads.add(r.Priority, -1, r.step)
+		r.mesh.pulse()
 		if delegate := r.delegate(r.home, segment); delegate != r.mesh.config.Rank {
 			r.sendSegment(delegate, hostLane, segment)
 		} else if r.tiered {
@@ -256,6 +232,7 @@ func (r *reduction) settle(segment int) {
 		}
 	}
 	r.settled++
+	r.mesh.loads.add(r.Priority, 0, -r.step)
 	r.advance()
 }
 
@@ -295,22 +272,4 @@ func (r *reduction) arrived(p *peer) error {
 	}
 	r.launch()
 	return nil
-}
-
-// hunger counts, by priority, the reductions that have segments yet to launch.
-type hunger map[int]int
-
-func (h hunger) add(priority, n int) {
-	if h[priority] += n; h[priority] == 0 {
-		delete(h, priority)
-	}
-}
-
-func (h hunger) outrank(priority int) bool {
-	for other := range h {
-		if other > priority {
-			return true
-		}
-	}
-	return false
 }

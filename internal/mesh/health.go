@@ -27,9 +27,11 @@ const (
 // clock, so that a process that was frozen blames nobody on waking.
 type health struct {
 	ticks     int
-	suspected int   // the tick by which a loss must have broken the group; 0 if there is none
-	told      error // why another rank or a shard says that it is broken
-	deserted  bool  // whether a rank has said goodbye
+	called    int       // the tick at which another rank last called anything
+	beaten    time.Time // when the last beats went out
+	suspected int       // the tick by which a loss must have broken the group; 0 if there is none
+	told      error     // why another rank or a shard says that it is broken
+	deserted  bool      // whether a rank has said goodbye
 	shardLoss error
 	warned    int // the tick of the last warning of a stall
 	warning   []any
@@ -50,7 +52,7 @@ func (m *Mesh) tick() {
 			break
 		}
 	}
-	beating := m.err == nil && m.ticks%m.ticksIn(m.config.Silence/beatsPerSilence) == 0
+	m.pulse()
 	for _, p := range m.peers {
 		if !p.paused() {
 			p.silent++
@@ -63,8 +65,6 @@ func (m *Mesh) tick() {
 			p.signal(abort(protocol.Errorf(protocol.ErrRankLost, "rank %d gave up on %s: %v", m.config.Rank, p.label, cause))) // in case it wakes
 			p.write()
 			p.end(cause)
-		case beating && !p.deaf && len(p.control) == 0:
-			p.signal(beat)
 		}
 	}
 	m.judge()
@@ -75,6 +75,21 @@ func (m *Mesh) tick() {
 	m.mu.Unlock()
 	if warning != nil {
 		m.config.Log.Warn(warning[0].(string), warning[1:]...)
+	}
+}
+
+// pulse sends heartbeats if they are due. Work that can hold the lock for long calls it too.
+func (m *Mesh) pulse() {
+	if m.err != nil || time.Since(m.beaten) < m.config.Silence/beatsPerSilence {
+		return
+	}
+	m.beaten = time.Now()
+	for _, p := range m.peers {
+		if !p.deaf && len(p.control) == 0 {
+			p.signal(beat)
+		}
+		for p.write() && len(p.control) > 0 { //nolint:revive // the work is in write
+		}
 	}
 }
 
@@ -181,24 +196,5 @@ func (m *Mesh) leave(cause error, last []byte, linger time.Duration) {
 			for p.write() { //nolint:revive // the work is in write
 			}
 		}
-	}
-}
-
-func (m *Mesh) checkStalls() {
-	o := m.oldest(func(o *Op) bool { return !o.started })
-	if o == nil {
-		return
-	}
-	ticks := m.ticks - o.tick
-	waited := (time.Duration(ticks-1) * m.interval).Round(m.interval)
-	switch warn := m.ticksIn(m.config.StallWarning); {
-	case ticks > m.ticksIn(m.config.StallLimit):
-		cause := protocol.Errorf(protocol.ErrStalled,
-			"rank %d has waited %v in %s: %s; a rank that has run out of data should call Join, and a slow one needs a longer Config.StallTimeout",
-			m.config.Rank, waited, o, o.laggards())
-		m.fail(cause, cause)
-	case ticks > warn && (m.warned <= o.tick || m.ticks-m.warned >= 4*warn):
-		m.warned = m.ticks
-		m.warning = []any{"a collective is stalled", "rank", m.config.Rank, "operation", o.String(), "waited", waited, "cause", o.laggards()}
 	}
 }

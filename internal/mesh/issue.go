@@ -46,7 +46,7 @@ func (s *Set) issue(r *Request, background bool) *Op {
 	}
 	m := s.mesh
 	o := &Op{Request: *r, mesh: m, set: s, data: concat(r.Tensors...), done: make(chan struct{})}
-	in := &intent{op: o, Intent: wire.Intent{Set: s.id, Name: r.Name, Join: r.Kind == Join, Terms: r.terms()}}
+	in := &intent{op: o, Intent: wire.Intent{Set: s.id, Name: r.Name, Join: r.Kind == Join, Terms: r.terms(s.ranks)}}
 	if m.recorder.Load() != nil {
 		o.issuedAt = time.Now()
 	}

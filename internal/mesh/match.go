@@ -26,9 +26,10 @@ type Set struct {
 	residuals map[string]*residual
 }
 
-// Set returns the set of these ranks, which must ascend and include this one.
-func (m *Mesh) Set(ranks []int) *Set {
+// Set returns the set of these ranks, which must ascend and include this one. Each kind has sets of its own.
+func (m *Mesh) Set(kind string, ranks []int) *Set {
 	h := fnv.New64a()
+	h.Write([]byte(kind))
 	for _, rank := range ranks {
 		h.Write(binary.AppendUvarint(nil, uint64(rank)))
 	}
@@ -77,7 +78,7 @@ func (m *Mesh) heardIntent(p *peer) error {
 	if err := in.UnmarshalVT(message); err != nil {
 		return err
 	}
-	in.data = data
+	in.data, m.called = data, m.ticks
 	m.set(in.Set).record(p.rank, in)
 	return nil
 }

@@ -56,7 +56,7 @@ type Mesh struct {
 	lastID  uint64
 	starts  uint64
 	running int // operations that have started
-	hungry  hunger
+	loads   loads
 	backlog int // bytes that others may be holding for ops
 
 	frames   uint64
@@ -71,7 +71,7 @@ type Mesh struct {
 // New starts a mesh. If it fails, the pipes are closed.
 func New(config Config) (*Mesh, error) {
 	m := &Mesh{
-		config: config, ranks: make([]*peer, len(config.Ranks)), sets: map[uint64]*Set{}, ops: map[uint64]*Op{}, hungry: hunger{},
+		config: config, ranks: make([]*peer, len(config.Ranks)), sets: map[uint64]*Set{}, ops: map[uint64]*Op{}, loads: loads{},
 		interval: max(time.Millisecond, min(maxInterval, config.Silence/(2*beatsPerSilence))),
 	}
 	var failures error
@@ -106,7 +106,24 @@ func New(config Config) (*Mesh, error) {
 }
 
 // Record has operations add spans to r, which may be nil.
-func (m *Mesh) Record(r *timeline.Recorder) { m.recorder.Store(r) }
+// The last recorder gets those that are under way.
+func (m *Mesh) Record(r *timeline.Recorder) {
+	m.lock()
+	defer m.mu.Unlock()
+	for _, o := range m.ops {
+		o.record(", unfinished")
+	}
+	m.recorder.Store(r)
+}
+
+// Abandon breaks the group if any operation with this Request.Owner is under way. That one fails with the cause.
+func (m *Mesh) Abandon(owner any, cause error) {
+	m.lock()
+	defer m.mu.Unlock()
+	if o := m.oldest(func(o *Op) bool { return o.Owner == owner }); o != nil {
+		o.giveUp(cause)
+	}
+}
 
 // Close tells the other ranks, and waits until they have what this one sent, or fall silent, or ctx ends.
 // Operations that have not ended fail with the cause, and break the group. Later ones just fail.

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/protocol"
 )
 
@@ -90,17 +89,21 @@ func (o *Op) Unfinished(cause error) error {
 }
 
 func (o *Op) abandon(cause error) {
-	m := o.mesh
-	m.lock()
-	defer m.mu.Unlock()
+	o.mesh.lock()
+	defer o.mesh.mu.Unlock()
 	if !o.ended.Load() {
-		why := fmt.Errorf("%w; %s", cause, o.laggards())
-		broken := protocol.Errorf(protocol.ErrRankLost, "rank %d gave up on %s: %v", m.config.Rank, o, why)
-		m.forgetData()
-		o.end(why)
-		m.fail(broken, broken)
-		m.rouse()
+		o.giveUp(cause)
 	}
+}
+
+func (o *Op) giveUp(cause error) {
+	m := o.mesh
+	why := fmt.Errorf("%w; %s", cause, o.laggards())
+	broken := protocol.Errorf(protocol.ErrRankLost, "rank %d gave up on %s: %v", m.config.Rank, o, why)
+	m.forgetData()
+	o.end(why)
+	m.fail(broken, broken)
+	m.rouse()
 }
 
 // start runs the operation, now that every rank has called it or has joined. The intents are lent for this call.
@@ -178,13 +181,28 @@ func (o *Op) end(err error) {
 	if o.residual != nil {
 		o.residual.busy = false
 	}
-	if r := m.recorder.Load(); r != nil && !o.startedAt.IsZero() {
-		name := o.String()
-		r.Span("waiting for ranks", name, o.issuedAt, o.startedAt, 0)
-		r.Span("collectives", name, o.startedAt, time.Now(), o.data.size())
+	if err == nil {
+		o.record("")
+	} else {
+		o.record(", failed")
 	}
 	o.plan = nil
 	o.conclude(err)
+}
+
+// record puts the operation so far on the timeline.
+func (o *Op) record(remark string) {
+	r := o.mesh.recorder.Load()
+	if r == nil || o.issuedAt.IsZero() {
+		return
+	}
+	name, now := o.String()+remark, time.Now()
+	if !o.started {
+		r.Span("waiting for ranks", name, o.issuedAt, now, 0)
+		return
+	}
+	r.Span("waiting for ranks", name, o.issuedAt, o.startedAt, 0)
+	r.Span("collectives", name, o.startedAt, now, o.data.size())
 }
 
 func (o *Op) conclude(err error) {
@@ -193,47 +211,4 @@ func (o *Op) conclude(err error) {
 	}
 	o.ended.Store(true)
 	close(o.done)
-}
-
-// send queues a range of t for a rank. The range must stay as it is until it has been written.
-func (o *Op) send(rank int, lane uint8, at int, t tensors, from, to int) {
-	f := o.mesh.newFrame()
-	f.spans = t.cut(f.spans, from, to)
-	o.sendFrame(rank, lane, at, f)
-}
-
-// lend sends what lies in a slot that this rank shares with the other, which takes a hold of its own.
-func (o *Op) lend(rank int, lane uint8, at int, slot *link.Buffer) {
-	p, f := o.mesh.ranks[rank], o.mesh.newFrame()
-	f.own = head{kind: dataFrame, lane: lane, slot: uint8(p.slots.Lend(slot)), size: len(slot.B), op: o.ids[rank], at: uint64(at)}.append(f.own)
-	o.enqueue(p, lane, f)
-	p.write()
-}
-
-// sendBuffer is send for a buffer, on which it takes a hold of its own.
-func (o *Op) sendBuffer(rank int, lane uint8, at int, b *link.Buffer) {
-	f := o.mesh.newFrame()
-	b.Retain()
-	f.spans, f.held = append(f.spans, b.B), b
-	o.sendFrame(rank, lane, at, f)
-}
-
-func (o *Op) sendFrame(rank int, lane uint8, at int, f *frame) {
-	f.own = head{kind: dataFrame, lane: lane, size: length(f.spans), op: o.ids[rank], at: uint64(at)}.append(f.own)
-	o.enqueue(o.mesh.ranks[rank], lane, f)
-}
-
-func (o *Op) enqueue(p *peer, lane uint8, f *frame) {
-	o.open++
-	o.mesh.frames++
-	f.op, f.urgency = o, urgency{o.Priority, o.order, lane, o.mesh.frames}
-	p.data.push(f)
-	p.needed = p.raw == nil
-}
-
-// stream sends all of t, in frames that say where in it they begin.
-func (o *Op) stream(rank int, lane uint8, t tensors) {
-	for at := 0; at < t.size(); at += maxSegment {
-		o.send(rank, lane, at, t, at, min(at+maxSegment, t.size()))
-	}
 }

@@ -48,6 +48,8 @@ type Request struct {
 	Codec    codec.Spec
 	// CodecName is Codec in words.
 	CodecName string
+	// Owner is for Abandon.
+	Owner any
 }
 
 func invalid(format string, args ...any) error {
@@ -70,6 +72,8 @@ func (r *Request) check(size int) error {
 		return invalid("%d tensors are over the limit of %d; make several groups", len(r.Tensors), MaxTensors)
 	case len(r.Shapes) > 0 && len(r.Shapes) != len(r.Tensors):
 		return invalid("got %d shapes for %d tensors; give one for each, or none", len(r.Shapes), len(r.Tensors))
+	case len(r.Shapes) > 0 && r.Kind == BroadcastBytes:
+		return invalid("bytes of any length have no shape; use Broadcast")
 	case r.Root < 0 || r.Root >= size:
 		return invalid("root %d is not a rank; want 0 to %d", r.Root, size-1)
 	case !r.reduces() && (r.Rule.Pre != 0 || r.Rule.Post != 0 || !r.Codec.Exact()):
@@ -153,7 +157,7 @@ func (r *Request) rows(tensor int) (rows, width int) {
 }
 
 // terms puts all that ranks must agree on into words, which are compared and, if they differ, shown.
-func (r *Request) terms() string {
+func (r *Request) terms(ranks []int) string {
 	b := append(make([]byte, 0, 128), r.Kind...)
 	switch {
 	case r.Adasum:
@@ -170,7 +174,7 @@ func (r *Request) terms() string {
 		}
 	}
 	if r.Kind == Broadcast || r.Kind == BroadcastBytes {
-		b = strconv.AppendInt(append(b, " from rank "...), int64(r.Root), 10)
+		b = strconv.AppendInt(append(b, " from rank "...), int64(ranks[r.Root]), 10)
 	}
 	if pre := r.Rule.Pre; pre != 0 && pre != 1 {
 		b = strconv.AppendFloat(append(b, ", prescale "...), pre, 'g', -1, 64)
