@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	ossignal "os/signal"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -162,6 +163,9 @@ func TestRankEndsWithItsKeeper(t *testing.T) {
 
 func TestRunForwardsSignalsAndKeepsItsShards(t *testing.T) {
 	t.Parallel()
+	if ossignal.Ignored(syscall.SIGHUP) { // under nohup; children inherit that, but not a handler
+		ossignal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	for name, sig := range map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "HUP": syscall.SIGHUP, "QUIT": syscall.SIGQUIT} {
 		t.Run(name, func(t *testing.T) {
 			p := runIdle(t, `trap 'echo saving' USR1; trap 'trainer; exit 0' `+name, "--restarts", "1")
