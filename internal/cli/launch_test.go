@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
+
+	"github.com/braid-ml/braid/communicator"
 )
 
 // launchForever returns a launcher whose two trainers are well under way.
@@ -21,6 +23,25 @@ func launchForever(t *testing.T, shards string, flags ...string) (p *process, ou
 	p.await(`trainer 1 .* joined`)
 	p.await(`^all trainers have begun`)
 	p.await(`^training: `)
+	return p, out
+}
+
+// launchStepped is launchForever for a run that an interrupt must save. Progress can
+// show before the first step has ended, and until then there is nothing to save.
+func launchStepped(t *testing.T, flags ...string) (p *process, out string) {
+	p, out = launchForever(t, "1", flags...)
+	c, err := communicator.New(communicator.Config{Job: "word2vec", Seeds: []string{p.await(`shard 0 .* listens on (\S+)`)}, ReadOnly: true})
+	if err == nil {
+		err = c.Start(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = c.Stop(t.Context()) }()
+	eventually(t, "a step", func() bool {
+		job, err := c.Job(t.Context())
+		return err == nil && job.Step > 0
+	})
 	return p, out
 }
 
@@ -69,7 +90,7 @@ func TestInterruptFlushesAndSaves(t *testing.T) {
 		"SIGTERM to the group": {syscall.SIGTERM, -1}, "SIGTERM to the launcher": {syscall.SIGTERM, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p, out := launchForever(t, "1")
+			p, out := launchStepped(t)
 			signal(t, c.sign*p.cmd.Process.Pid, c.sig)
 			p.exits(0)
 			if r := p.result(); !r.Interrupted || r.Examples == 0 || r.MissingParts != nil {
@@ -116,7 +137,7 @@ func TestDeadShardWithoutABackupIsOneError(t *testing.T) {
 func TestLaunchedJobLastsWhileATrainerIsLeft(t *testing.T) {
 	t.Parallel()
 	for _, last := range []string{"is interrupted", "dies"} {
-		p, out := launchForever(t, "1")
+		p, out := launchStepped(t)
 		signal(t, p.child("trainer 0"), syscall.SIGKILL)
 		p.await("the others go on")
 		if last == "dies" {

@@ -151,7 +151,7 @@ func TestInterruptSavesInEveryMode(t *testing.T) {
 	t.Parallel()
 	for _, mode := range allModes[1:] {
 		t.Run(mode, func(t *testing.T) {
-			p, out := launchForever(t, "1", "--mode", mode)
+			p, out := launchStepped(t, "--mode", mode)
 			signal(t, -p.cmd.Process.Pid, syscall.SIGINT)
 			p.exits(0)
 			if r := p.result(); !r.Interrupted || r.Examples == 0 || r.MissingParts != nil {
