@@ -64,9 +64,9 @@ func NewNode(ctx context.Context, config session.NodeConfig) (session.Node, erro
 }
 
 func startNode(ctx context.Context, config session.NodeConfig) (*node, error) {
-	transport := os.Getenv("BRAID_TRANSPORT")
-	if transport != "" && transport != "tcp" {
-		return nil, protocol.Errorf(protocol.ErrInvalid, "BRAID_TRANSPORT is %q; set it to tcp, or unset it to use shared memory on one host", transport)
+	tcpOnly, err := link.TCPOnly(os.Getenv("BRAID_TRANSPORT"))
+	if err != nil {
+		return nil, err
 	}
 	keys, err := secure.Load(config.Security)
 	if err != nil {
@@ -84,7 +84,7 @@ func startNode(ctx context.Context, config session.NodeConfig) (*node, error) {
 	n.name = fmt.Sprintf("%s-%012x", membership.Role(n.meta), rand.Uint64()>>16)
 	n.dialer = link.Dialer{
 		Node: n.name, Beat: min(time.Second, max(config.Timeout/16, time.Millisecond)),
-		TCPOnly: transport == "tcp", Traffic: config.Traffic, Keys: keys,
+		TCPOnly: tcpOnly, Traffic: config.Traffic, Keys: keys,
 	}
 	n.ctx, n.fail = context.WithCancelCause(context.Background())
 	n.startSystem()

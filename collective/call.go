@@ -3,6 +3,7 @@ package collective
 import (
 	"context"
 
+	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/mesh"
 )
 
@@ -16,7 +17,7 @@ func newCall[T Number](kind mesh.Kind, name string, options []Option, tensors ..
 	c := &call{Request: mesh.Request{Kind: kind, Name: name, Tensors: make([][]byte, len(tensors))}}
 	c.Rule.Type = typeOf[T]()
 	for i, tensor := range tensors {
-		c.Tensors[i] = bytesOf(tensor)
+		c.Tensors[i] = kernel.Bytes(tensor)
 	}
 	for _, option := range options {
 		if option != nil {

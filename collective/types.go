@@ -2,8 +2,8 @@ package collective
 
 import (
 	"reflect"
-	"unsafe"
 
+	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/reduce"
 )
 
@@ -49,15 +49,11 @@ func typeOf[T Number]() reduce.Type {
 	return types[reflect.TypeFor[T]().Kind()]
 }
 
-func bytesOf[T Number](data []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(T(0))))
-}
-
 func valuesOf[T Number](data []byte) []T {
 	if len(data) == 0 {
 		return []T{}
 	}
-	return unsafe.Slice((*T)(unsafe.Pointer(&data[0])), len(data)/int(unsafe.Sizeof(T(0))))
+	return kernel.View[T](data)
 }
 
 // Op is how an allreduce combines the ranks' values.

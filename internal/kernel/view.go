@@ -6,7 +6,10 @@ import "unsafe"
 
 // Word is a type that travels and is stored as its little-endian bytes, which is why this
 // file builds for little-endian hosts only.
-type Word interface{ float32 | uint32 | uint64 }
+type Word interface {
+	~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr |
+		~float32 | ~float64 | ~complex64 | ~complex128
+}
 
 // Bytes returns the memory of x, without a copy.
 func Bytes[T Word](x []T) []byte {

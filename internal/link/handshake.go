@@ -52,6 +52,14 @@ type Dialer struct {
 	Keys    *secure.Keys
 }
 
+// TCPOnly reads the value of BRAID_TRANSPORT, for the Dialer's field.
+func TCPOnly(transport string) (bool, error) {
+	if transport != "" && transport != "tcp" {
+		return false, protocol.Errorf(protocol.ErrInvalid, "BRAID_TRANSPORT is %q; set it to tcp, or unset it to use shared memory on one host", transport)
+	}
+	return transport == "tcp", nil
+}
+
 // Dial connects to a shard: through shared memory if it runs on this host as
 // this user, and otherwise over TCP.
 func (d Dialer) Dial(ctx context.Context, shard *wire.Shard) (*Conn, error) {

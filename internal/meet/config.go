@@ -13,6 +13,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/secure"
@@ -109,11 +110,8 @@ func (c Config) resolve(env *environment) (settings, error) {
 }
 
 func (s *settings) takeNetwork(env *environment) (err error) {
-	switch transport := env.get("BRAID_TRANSPORT"); transport {
-	case "", "tcp":
-		s.tcpOnly = transport == "tcp"
-	default:
-		return invalid("BRAID_TRANSPORT is %q; set it to tcp, or unset it to use shared memory on one host", transport)
+	if s.tcpOnly, err = link.TCPOnly(env.get("BRAID_TRANSPORT")); err != nil {
+		return err
 	}
 	n := &s.Network
 	n.Bind, n.Insecure = cmp.Or(n.Bind, env.get("BRAID_BIND")), n.Insecure || env.flag("BRAID_INSECURE")

@@ -3,8 +3,8 @@ package mesh
 import (
 	"cmp"
 	"slices"
-	"unsafe"
 
+	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/reduce"
 )
 
@@ -37,7 +37,7 @@ func (o *Op) adasum() {
 			a.slicesDue += to - from
 			a.gramsDue += 8 * len(a.grams[i])
 			o.expect(rank, partLane, concat(a.slices[i]), func(from, to int) { a.gotSlices(to - from) })
-			o.expect(rank, gramLane, concat(bytesOf(a.grams[i])), func(from, to int) { a.gotGrams(to - from) })
+			o.expect(rank, gramLane, concat(kernel.Bytes(a.grams[i])), func(from, to int) { a.gotGrams(to - from) })
 		}
 	}
 	if from < to {
@@ -78,7 +78,7 @@ func (a *adasum) gotSlices(bytes int) {
 	a.each(func(i int, sources [][]byte) { reduce.Gram(own[i*cells:][:cells], a.Rule.Type, sources) })
 	for i, rank := range a.active {
 		if i != a.self && len(a.grams[i]) > 0 {
-			a.stream(rank, gramLane, concat(bytesOf(own)))
+			a.stream(rank, gramLane, concat(kernel.Bytes(own)))
 		}
 	}
 	a.gotGrams(1)
@@ -90,13 +90,14 @@ func (a *adasum) gotGrams(bytes int) {
 	}
 	n := len(a.active)
 	from, to := a.bounds(a.self)
-	a.each(func(i int, sources [][]byte) {
-		weights := reduce.AdasumWeights(a.gram(a.data.index(from)+i), n)
-		for member := range weights {
-			weights[member] *= cmp.Or(a.Rule.Pre, 1) * cmp.Or(a.Rule.Post, 1) // scaling all parts alike changes no weight
+	weights := make([][]float64, len(a.grams[a.self])/(n*n))
+	for i := range weights {
+		weights[i] = reduce.AdasumWeights(a.gram(a.data.index(from)+i), n)
+		for member := range weights[i] {
+			weights[i][member] *= cmp.Or(a.Rule.Pre, 1) * cmp.Or(a.Rule.Post, 1) // scaling all parts alike changes no weight
 		}
-		reduce.Weigh(sources[a.self], a.Rule.Type, sources, weights)
-	})
+	}
+	a.each(func(i int, sources [][]byte) { reduce.Weigh(sources[a.self], a.Rule.Type, sources, weights[i]) })
 	for i, rank := range a.active {
 		if i != a.self {
 			a.stream(rank, resultLane, a.data.slice(from, to))
@@ -117,8 +118,4 @@ func (a *adasum) gram(tensor int) []float64 {
 		}
 	}
 	return sum
-}
-
-func bytesOf(x []float64) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), 8*len(x))
 }

@@ -1,5 +1,7 @@
 package reduce
 
+import "github.com/braid-ml/braid/internal/kernel"
+
 // Adasum's result is a weighted sum of the ranks' vectors, and the weights depend only on their dot products.
 // So ranks that each hold a slice of every vector add up one small matrix, whatever the depth of the tree.
 
@@ -21,7 +23,7 @@ func Gram(gram []float64, t Type, sources [][]byte) {
 			for j, b := range sources[:i+1] {
 				var product float64
 				if t == Float64 {
-					product = dot(view[float64](a[from:to]), view[float64](b[from:to]))
+					product = dot(kernel.View[float64](a[from:to]), kernel.View[float64](b[from:to]))
 				} else {
 					product = dot(x, widen(t, &right, b[from:to]))
 				}
@@ -117,16 +119,16 @@ func Weigh(dst []byte, t Type, sources [][]byte, weights []float64) {
 		clear(total)
 		for i, source := range sources {
 			if t == Float64 {
-				axpy(total, weights[i], view[float64](source[from:to]))
+				axpy(total, weights[i], kernel.View[float64](source[from:to]))
 			} else {
 				axpy(total, weights[i], widen(t, &singles, source[from:to]))
 			}
 		}
 		switch t {
 		case Float64:
-			round(view[float64](dst[from:to]), total)
+			round(kernel.View[float64](dst[from:to]), total)
 		case Float32:
-			round(view[float32](dst[from:to]), total)
+			round(kernel.View[float32](dst[from:to]), total)
 		default:
 			round(singles[:], total)
 			narrow(t, dst[from:to], singles[:len(total)])

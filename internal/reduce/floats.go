@@ -8,22 +8,22 @@ import (
 
 // foldFloats takes a complex number as two floats.
 func foldFloats[F float](r Rule, dst []byte, sources [][]byte) {
-	out := view[F](dst)
+	out := kernel.View[F](dst)
 	if len(sources) == 2 && r.plain() {
-		combine(r, out, view[F](sources[0]), view[F](sources[1]))
+		combine(r, out, kernel.View[F](sources[0]), kernel.View[F](sources[1]))
 		return
 	}
 	// dst may be a source that is still to be read, so only a block's last pass writes to it.
 	var totals, terms [block]F
 	for from := 0; from < len(out); from += block {
 		to := min(from+block, len(out))
-		total := prescaled(r, totals[:to-from], view[F](sources[0])[from:to])
+		total := prescaled(r, totals[:to-from], kernel.View[F](sources[0])[from:to])
 		for k := 1; k < len(sources); k++ {
 			next := totals[:to-from]
 			if k == len(sources)-1 && r.plain() {
 				next = out[from:to]
 			}
-			combine(r, next, total, prescaled(r, terms[:to-from], view[F](sources[k])[from:to]))
+			combine(r, next, total, prescaled(r, terms[:to-from], kernel.View[F](sources[k])[from:to]))
 			total = next
 		}
 		if !r.plain() {
@@ -52,22 +52,22 @@ func foldHalves(r Rule, dst []byte, sources [][]byte) {
 // widen returns up to a block of float32s or halves as float32s, in buffer if they need converting.
 func widen(t Type, buffer *[block]float32, source []byte) []float32 {
 	if t == Float32 {
-		return view[float32](source)
+		return kernel.View[float32](source)
 	}
 	x := buffer[:len(source)/2]
 	if t == Float16 {
-		kernel.WidenFloat16(x, view[uint16](source))
+		kernel.WidenFloat16(x, kernel.View[uint16](source))
 	} else {
-		kernel.WidenBFloat16(x, view[uint16](source))
+		kernel.WidenBFloat16(x, kernel.View[uint16](source))
 	}
 	return x
 }
 
 func narrow(t Type, dst []byte, x []float32) {
 	if t == Float16 {
-		kernel.NarrowFloat16(view[uint16](dst), x)
+		kernel.NarrowFloat16(kernel.View[uint16](dst), x)
 	} else {
-		kernel.NarrowBFloat16(view[uint16](dst), x)
+		kernel.NarrowBFloat16(kernel.View[uint16](dst), x)
 	}
 }
 

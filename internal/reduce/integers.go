@@ -1,20 +1,24 @@
 package reduce
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/braid-ml/braid/internal/kernel"
+)
 
 func foldIntegers[T integer](r Rule, dst []byte, sources [][]byte) {
 	if r.Op == Sum && r.Divisor > 1 {
 		average[T](r, dst, sources)
 		return
 	}
-	out, pre, post := view[T](dst), T(int64(r.Pre)), T(int64(r.Post))
+	out, pre, post := kernel.View[T](dst), T(int64(r.Pre)), T(int64(r.Post))
 	var totals [block]T
 	for from := 0; from < len(out); from += block {
 		to := min(from+block, len(out))
 		total := totals[:to-from]
-		multiply(total, pre, view[T](sources[0])[from:to])
+		multiply(total, pre, kernel.View[T](sources[0])[from:to])
 		for _, source := range sources[1:] {
-			accumulate(r.Op, total, pre, view[T](source)[from:to])
+			accumulate(r.Op, total, pre, kernel.View[T](source)[from:to])
 		}
 		multiply(out[from:to], post, total)
 		if r.Divisor > 1 {
@@ -59,14 +63,14 @@ func accumulate[T integer](op Op, total []T, a T, x []T) {
 
 // average sums in 128 bits, which hold any dividend whose quotient fits in 64.
 func average[T integer](r Rule, dst []byte, sources [][]byte) {
-	out, scale := view[T](dst), extend(int64(r.Pre)).times(extend(int64(r.Post)))
+	out, scale := kernel.View[T](dst), extend(int64(r.Pre)).times(extend(int64(r.Post)))
 	var totals [block]wide
 	for from := 0; from < len(out); from += block {
 		to := min(from+block, len(out))
 		total := totals[:to-from]
 		clear(total)
 		for _, source := range sources {
-			for i, v := range view[T](source)[from:to] {
+			for i, v := range kernel.View[T](source)[from:to] {
 				total[i] = total[i].plus(extend(v))
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
+	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/protocol"
 	_ "github.com/braid-ml/braid/internal/seeded"
 )
@@ -218,7 +219,7 @@ func TestIntegerAverageFloorsAndDoesNotOverflow(t *testing.T) {
 		a, b := rapid.Int64().Draw(t, "a"), rapid.Int64().Draw(t, "b")
 		x, y := binary.NativeEndian.AppendUint64(nil, uint64(a)), binary.NativeEndian.AppendUint64(nil, uint64(b))
 		Rule{Type: Int64, Divisor: 2}.Fold(x, [][]byte{x, y})
-		if got, want := view[int64](x)[0], a&b+(a^b)>>1; got != want {
+		if got, want := kernel.View[int64](x)[0], a&b+(a^b)>>1; got != want {
 			t.Fatalf("got %d, want %d", got, want)
 		}
 	})

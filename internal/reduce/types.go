@@ -2,7 +2,6 @@ package reduce
 
 import (
 	"fmt"
-	"unsafe"
 
 	"github.com/braid-ml/braid/internal/kernel"
 )
@@ -105,11 +104,6 @@ type (
 
 // block is how many elements are worked on at once. They stay in the first cache, in buffers on the stack.
 const block = 512
-
-// view returns the elements in b, without a copy.
-func view[T integer | float](b []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(T(0))))
-}
 
 func checkLengths(size int, sources [][]byte) {
 	for _, source := range sources {
