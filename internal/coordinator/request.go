@@ -136,7 +136,7 @@ func (m *Machine) tryInSession(r *request, s *session) {
 	case *wire.Control_Saved:
 		m.touch(s.job)
 		s.job.saved, s.job.rerouted = c.Saved, m.version
-		m.answer(r, Answer{})
+		m.answer(r, Answer{Outcome: &wire.Outcome{Version: m.version, Saved: c.Saved}})
 	case *wire.Control_Follow:
 		m.follow(r, s.job, c.Follow)
 	case *wire.Control_Await:

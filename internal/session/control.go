@@ -153,7 +153,11 @@ func (s *Session) Describe(ctx context.Context) (*wire.Outcome, error) {
 
 // Saved tells the coordinator where a checkpoint is, in the words with which a loss will name it.
 func (s *Session) Saved(ctx context.Context, where string) error {
-	return s.command(ctx, &wire.Control{Command: &wire.Control_Saved{Saved: where}})
+	outcome, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Saved{Saved: where}}, nil)
+	if err == nil {
+		s.noteSaved(outcome) // the cluster may be gone before the routes bring it
+	}
+	return err
 }
 
 // SetRate returns once every shard uses the rate for the variable.

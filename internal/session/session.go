@@ -46,7 +46,7 @@ type Session struct {
 	ctx    context.Context
 	end    context.CancelCauseFunc
 	router *routing.Router
-	saved  atomic.Pointer[string] // where the last checkpoint is; nil until the session is open
+	saved  atomic.Pointer[wire.Outcome] // the newest word of where the last checkpoint is; nil until the session is open
 	ended  chan struct{}
 
 	calls      chan struct{} // a token for each read or load that is unanswered
@@ -100,7 +100,7 @@ func Open(ctx context.Context, config Config, role wire.Open_Role, fresh bool) (
 	if outcome.GetDropped() {
 		s.Node.Log().Info("dropped what an earlier run left of the job", "job", s.Job)
 	}
-	s.saved.Store(&outcome.Saved)
+	s.noteSaved(outcome)
 	s.send(plain(wire.Plain_PLAIN_WATCH), nil, func(call *link.Call) { s.cancel(call.Err()) })
 	go s.follow(outcome.Version)
 	return s, nil
@@ -115,15 +115,22 @@ func (s *Session) follow(version uint64) {
 			return
 		}
 		version = outcome.Version
-		s.saved.Store(&outcome.Saved)
+		s.noteSaved(outcome)
 		s.router.Follow(outcome)
+	}
+}
+
+// noteSaved keeps the newer word, since answers to different requests come in any order.
+func (s *Session) noteSaved(outcome *wire.Outcome) {
+	for known := s.saved.Load(); known == nil || known.Version < outcome.GetVersion(); known = s.saved.Load() {
+		s.saved.CompareAndSwap(known, &wire.Outcome{Version: outcome.GetVersion(), Saved: outcome.GetSaved()})
 	}
 }
 
 // cancel ends the session, unless it has ended. A loss names the way out.
 func (s *Session) cancel(cause error) {
 	if saved := s.saved.Load(); saved != nil && errors.Is(cause, protocol.ErrShardLost) {
-		cause = protocol.Lost(cause, *saved)
+		cause = protocol.Lost(cause, saved.Saved)
 	}
 	s.end(cause)
 }
