@@ -103,6 +103,9 @@ func (d *Dense) Push(ctx context.Context, grad []float32) error {
 // and values may be partly written. Under Sync and HalfAsync it is a round, which
 // all trainers must make in the same order. Under Geo and DiLoCo it is Push and then Pull.
 func (d *Dense) PushPull(ctx context.Context, grad, values []float32) error {
+	if rest := protocol.Rest(ctx, nil); rest != nil {
+		return d.v.wrap("push and pull", rest(ctx))
+	}
 	var outcome error // of a push that was accepted, and so must not be repeated
 	err := d.v.write(ctx, "push and pull", func(b *session.Binding) error {
 		for _, slice := range [...][]float32{grad, values} {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"os"
+	"strconv"
 	"sync"
 	"time"
 
@@ -22,11 +24,18 @@ type Seed struct {
 
 // StartSeed starts one on loopback, with the secret in BRAID_SECRET if there is one. The log may be nil.
 func StartSeed(ctx context.Context, log *slog.Logger) (*Seed, error) {
-	keys, err := secure.Load(secure.Config{})
+	return StartSeedAt(ctx, membership.Network{}, secure.Config{}, log)
+}
+
+// StartSeedAt is StartSeed for ranks that may be on other machines.
+func StartSeedAt(ctx context.Context, network membership.Network, security secure.Config, log *slog.Logger) (*Seed, error) {
+	keys, err := secure.Load(security)
 	if err != nil {
 		return nil, err
 	}
-	return startSeed(ctx, membership.Network{Bind: "127.0.0.1:0"}, keys, cmp.Or(log, slog.Default()))
+	insecure, _ := strconv.ParseBool(os.Getenv("BRAID_INSECURE")) // the ranks refuse a bad value
+	network.Bind, network.Insecure = cmp.Or(network.Bind, "127.0.0.1:0"), network.Insecure || insecure
+	return startSeed(ctx, network, keys, cmp.Or(log, slog.Default()))
 }
 
 func startSeed(ctx context.Context, network membership.Network, keys *secure.Keys, log *slog.Logger) (*Seed, error) {

@@ -106,7 +106,9 @@ func (d *Dense) PushPull(ctx context.Context, grad []float32, bound float32, val
 	b := d.batch
 	if flight, lent := d.lend(grad, values); lent {
 		err = b.Await(ctx, flight)
-		d.reclaim(flight, grad)
+		if d.reclaim(flight, grad); err != nil {
+			d.pause(ctx, flight, values)
+		}
 		return true, err
 	}
 	flight, err := d.push(ctx, grad, bound)
@@ -118,13 +120,27 @@ func (d *Dense) PushPull(ctx context.Context, grad []float32, bound float32, val
 		b.askRound(0)
 		flight = b.leave()
 	}
-	if err = b.Await(ctx, flight); err == nil && !protocol.Eager(b.Mode) {
+	return true, d.collect(ctx, flight, values)
+}
+
+// collect waits for the values that include a flight.
+func (d *Dense) collect(ctx context.Context, flight uint64, values []float32) error {
+	b := d.batch
+	err := b.Await(ctx, flight)
+	if err == nil && !protocol.Eager(b.Mode) {
 		err = b.Reach(ctx)
 	}
-	if err == nil {
-		d.snapshot.Read(0, values)
+	if err != nil {
+		d.pause(ctx, flight, values)
+		return err
 	}
-	return true, err
+	d.snapshot.Read(0, values)
+	return nil
+}
+
+// pause names no owner, since the push stands in any later session too.
+func (d *Dense) pause(ctx context.Context, flight uint64, values []float32) {
+	protocol.Pause(ctx, nil, func(ctx context.Context) error { return d.collect(ctx, flight, values) })
 }
 
 // lend starts a flight straight from the caller's slices if the batch is idle,

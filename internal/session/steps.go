@@ -18,25 +18,40 @@ import (
 const probeWait = 200 * time.Millisecond
 
 // Advance ends a step. Every batch says its part before any waits, so trainers never wait for each other in a circle.
-func (s *Session) Advance(ctx context.Context) (refusal error) {
+func (s *Session) Advance(ctx context.Context) error {
+	if rest := protocol.Rest(ctx, s); rest != nil {
+		return rest(ctx)
+	}
 	_, paced := s.allBatches()
 	// A step whose caller gave up waiting must end before the next.
 	if err := s.await(ctx, paced, 0); err != nil {
 		return err
 	}
-	step := s.Step.Add(1)
+	return s.finishStep(ctx, s.Step.Add(1), paced, paced, nil)
+}
+
+// finishStep has some batches begin a step, and then waits for all.
+func (s *Session) finishStep(ctx context.Context, step uint64, unbegun, paced []*merge.Batch, refused error) error {
+	var left []*merge.Batch
 	var failure error
-	for _, b := range paced {
+	for _, b := range unbegun {
 		if err := b.BeginStep(ctx, step); errors.Is(err, protocol.ErrRefused) {
-			refusal = cmp.Or(refusal, err)
-		} else {
-			failure = cmp.Or(failure, err)
+			refused = cmp.Or(refused, err)
+		} else if err != nil {
+			left, failure = append(left, b), cmp.Or(failure, err)
 		}
 	}
 	if failure != nil {
-		return s.blame(ctx, failure)
+		failure = s.blame(ctx, failure)
+	} else if failure = s.await(ctx, paced, step); failure == nil {
+		return refused
 	}
-	return cmp.Or(s.await(ctx, paced, step), refusal)
+	s.pauseStep(ctx, step, left, paced, refused)
+	return failure
+}
+
+func (s *Session) pauseStep(ctx context.Context, step uint64, unbegun, paced []*merge.Batch, refused error) {
+	protocol.Pause(ctx, s, func(ctx context.Context) error { return s.finishStep(ctx, step, unbegun, paced, refused) })
 }
 
 func (s *Session) await(ctx context.Context, paced []*merge.Batch, step uint64) error {

@@ -1,0 +1,207 @@
+"""Issues collectives on raw memory. Each framework's functions are built on this."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import enum
+import functools
+import operator
+import struct
+import threading
+import time
+from collections.abc import Callable, Sequence
+from ctypes import c_char_p, c_double, c_int64, c_void_p
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+from . import _calls
+from ._arrays import Array
+from ._calls import PENDING
+from ._group import Group
+from ._library import Bytes, lib
+from .errors import InvalidError
+
+R = TypeVar("R")
+Shape: TypeAlias = tuple[int, ...]
+
+ALLREDUCE, PUSH_PULL, REDUCESCATTER, ALLGATHER, ALLTOALL, BROADCAST, BROADCAST_BYTES, BARRIER, JOIN = range(1, 10)
+IN_PLACE = frozenset((ALLREDUCE, PUSH_PULL, BROADCAST, BARRIER))
+
+
+class ReduceOp(enum.IntEnum):
+    """How a reduction combines the ranks' values."""
+
+    Sum = 1
+    Average = 2
+    Min = 3
+    Max = 4
+    Product = 5
+    Adasum = 6
+
+
+class Output(NamedTuple):
+    """A tensor that an operation made."""
+
+    data: Array  # of bytes
+    shape: Shape
+    rows: list[int]  # from each rank, for an allgather or an alltoall
+
+
+class Operation(ctypes.Structure):
+    """braid_operation."""
+
+    _fields_ = (
+        *((name, c_int64) for name in ("kind", "type", "op", "root", "priority", "version", "background")),
+        ("prescale", c_double),
+        ("postscale", c_double),
+        ("compression", c_char_p),
+        ("splits", c_void_p),
+    )
+
+
+@functools.lru_cache(4096)
+def operation(
+    kind: int,
+    element: int = 0,
+    *,
+    background: bool,
+    op: ReduceOp | None = None,
+    root: int = 0,
+    prescale: float = 1,
+    postscale: float = 1,
+    priority: int = 0,
+    version: int = 0,
+    compression: str | None = None,
+    splits: Shape | None = None,
+) -> Operation:
+    """Describes a call. `element` is from _arrays.TYPES. Without `background`, the caller will wait at once."""
+    if op is not None and not isinstance(op, ReduceOp):
+        raise TypeError(f"the op is {op!r}; want Sum, Average, Min, Max, Product or Adasum")
+    if not prescale or not postscale:
+        raise InvalidError("a scale of 0 would erase the tensor; use 1 for none")
+    described = Operation(kind, element, op or 0, *map(operator.index, (root, priority, version)), background)
+    described.prescale, described.postscale = (0 if scale == 1 else scale for scale in (prescale, postscale))
+    described.compression = None if compression is None else _calls.text(compression, "compression")
+    described.split_array = None if splits is None else (c_int64 * len(splits))(*splits)
+    described.splits = ctypes.cast(described.split_array, c_void_p)
+    return described
+
+
+@functools.lru_cache(4096)
+def _layout(shape: Shape) -> tuple[bytes, object]:
+    """Returns the end of a braid_tensor, and the array that it points to."""
+    dims = (c_int64 * len(shape))(*shape)
+    return struct.pack("qP", len(shape), ctypes.addressof(dims)), dims
+
+
+_address = struct.Struct("P").pack
+
+# Operations keep their tensors until the library has reported their end, whatever becomes of the handle.
+_under_way: set[Handle[Any]] = set()
+
+
+class Handle(Generic[R]):
+    """An operation under way. Leave its tensors alone until it has ended."""
+
+    __slots__ = ("_call", "_error", "_finish", "_keep", "_lock", "_outputs", "_result")
+
+    def __init__(self, keep: object, finish: Callable[[list[Output]], R]) -> None:
+        self._call = c_int64()
+        self._lock = threading.RLock()
+        self._keep = keep
+        self._finish: Callable[[list[Output]], R] | None = finish
+        self._outputs: Callable[[], list[Output]] = list
+        self._error: Exception | None = None
+        self._result: R
+
+    def poll(self) -> bool:
+        """Reports whether the operation has ended, well or not."""
+        if self in _under_way and self._lock.acquire(blocking=False):
+            try:
+                if self in _under_way:
+                    self._end(lib.braid_wait(self._call, 0))
+            finally:
+                self._lock.release()
+        return self not in _under_way
+
+    def wait(self, timeout: float | None = None) -> R:
+        """Returns the result, as often as it is called. After a timeout or Ctrl-C the operation goes on."""
+        with self._lock:
+            if self in _under_way and not self._end(status := _calls.wait(self._call.value, timeout)):
+                raise _calls.failure(status)
+            if self._error:
+                raise self._error
+            if self._finish:
+                self._result = self._finish(self._outputs())
+                self._finish, self._outputs, self._keep = None, list, None
+            return self._result
+
+    def _end(self, status: int) -> bool:
+        if status == PENDING:
+            return False
+        if status:
+            self._error = _calls.failure(status)
+        _under_way.discard(self)
+        return True
+
+
+def start(
+    group: Group,
+    described: Operation,
+    name: str | None,
+    tensors: Sequence[tuple[int, Shape]],
+    keep: object,
+    finish: Callable[[list[Output]], R],
+) -> Handle[R]:
+    """Issues an operation on contiguous tensors, each an address and a shape.
+
+    `keep` owns their memory. The first wait that succeeds calls `finish` for the result. That gets an Output
+    for each tensor unless the kind works in place; for a join it gets one, whose rows[0] is the last rank.
+    """
+    handle = Handle(keep, finish)
+    layouts = [_layout(shape) for _, shape in tensors]
+    packed = b"".join([_address(tensor[0]) + layout[0] for tensor, layout in zip(tensors, layouts, strict=True)])
+    outputs = rows = None
+    if described.kind not in IN_PLACE:
+        outputs, rows = _expect_outputs(handle, group, described, [shape for _, shape in tensors])
+    label = None if name is None else _calls.text(name)
+    _under_way.add(handle)
+    try:
+        handle._end(lib.braid_collect(group.handle, ctypes.addressof(described), label, packed, len(tensors), outputs, rows, handle._call))
+    finally:
+        if not handle._call.value:
+            _under_way.discard(handle)
+    if handle._error:
+        raise handle._error
+    return handle
+
+
+def _expect_outputs(handle: Handle[Any], group: Group, described: Operation, shapes: list[Shape]) -> tuple[Any, Any]:
+    kind, rank, size = described.kind, group.rank, group.size
+    if kind == ALLTOALL and described.split_array is not None and len(described.split_array) != size:
+        raise InvalidError(f"got the splits {list(described.split_array)}; want one for each of {size} ranks")
+    outputs, rows = (Bytes * len(shapes))(), (c_int64 * max(1, len(shapes) * size))()
+
+    def output(i: int) -> Output:
+        counts, shape = rows[i * size : (i + 1) * size], shapes[i] or (1,)
+        first = sum(counts)
+        if kind == REDUCESCATTER:
+            first = shape[0] // size + (rank < shape[0] % size)
+        elif kind == BROADCAST_BYTES:
+            first = outputs[i].size
+        return Output(_calls.adopt(outputs[i]), (first, *shape[1:]), counts)
+
+    if kind == JOIN:
+        handle._outputs = lambda: [Output(_calls.adopt(Bytes()), (), list(rows))]
+    else:
+        handle._outputs = lambda: [output(i) for i in range(len(shapes))]
+    return outputs, rows
+
+
+def settle(seconds: float) -> None:
+    """Gives the operations under way some time to end, and lets go of the tensors of those that have."""
+    deadline = time.monotonic() + seconds
+    for handle in list(_under_way):
+        if not handle.poll() and (left := deadline - time.monotonic()) > 0:
+            with contextlib.suppress(Exception):  # it is raised again for whoever waits
+                handle.wait(left)
