@@ -102,7 +102,10 @@ func (r *request) signal(rows *C.int64_t) *bridge.Call {
 
 func (r *request) takeOptions() {
 	o := r.operation
-	r.options = append(make([]collective.Option, 0, len(r.tensors)+2), collective.WithPriority(int(o.priority)), collective.WithVersion(int64(o.version)))
+	r.options = append(make([]collective.Option, 0, len(r.tensors)+3), collective.WithPriority(int(o.priority)), collective.WithVersion(int64(o.version)))
+	if o.background == 0 {
+		r.options = append(r.options, attended)
+	}
 	if o.prescale != 0 {
 		r.options = append(r.options, collective.WithPrescale(float64(o.prescale)))
 	}
@@ -116,6 +119,11 @@ func (r *request) takeOptions() {
 		}
 	}
 }
+
+// attended promises a wait at once. It is no part of the Go API, whose options take a type without an exported name.
+var attended collective.Option = attend
+
+func attend[Call interface{ Attend() }](c Call) { c.Attend() }
 
 // values views a tensor, and adds its shape to the options.
 func values[T any](r *request, tensor C.braid_tensor) []T {
@@ -182,7 +190,7 @@ func deliver[T collective.Number](r *request, all ...collective.Gathered[T]) {
 // follow makes a call of a handle. The first wait that succeeds passes the result to deliver, unless that is nil.
 func follow[R any](handle *collective.Handle[R], deliver func(R)) *bridge.Call {
 	var once sync.Once
-	return &bridge.Call{Done: handle.Done(), Wait: func(ctx context.Context) error {
+	return &bridge.Call{Done: handle.Done, Wait: func(ctx context.Context) error {
 		result, err := handle.Wait(ctx)
 		if err == nil && deliver != nil {
 			once.Do(func() { deliver(result) })

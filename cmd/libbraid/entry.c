@@ -1,7 +1,11 @@
 /* The functions of braid.h. They refuse a forked child, in which entering Go would hang, since its threads are gone. */
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "_cgo_export.h"
 
@@ -28,7 +32,25 @@ const char braid_mark[] = "libbraid version " TEXT(BRAID_VERSION);
 static pthread_key_t last_error;
 static int forked;
 
-static void note_fork(void) { forked = 1; }
+/* Package link puts this on braid's sockets. */
+#define BRAID_MARK 61
+
+/* A child, such as a DataLoader's worker, must not keep its parent's ports and links open. */
+static void note_fork(void) {
+	forked = 1;
+#ifdef __linux__
+	DIR *open = opendir("/proc/self/fd");
+	for (struct dirent *entry; open && (entry = readdir(open));) {
+		int fd = atoi(entry->d_name);
+		if (fcntl(fd, F_GETSIG) == BRAID_MARK) {
+			close(fd);
+		}
+	}
+	if (open) {
+		closedir(open);
+	}
+#endif
+}
 
 __attribute__((constructor)) static void load(void) {
 	pthread_key_create(&last_error, free);

@@ -14,7 +14,7 @@ const slice = 100 * time.Millisecond
 
 // Call is work under way.
 type Call struct {
-	Done <-chan struct{}
+	Done func() <-chan struct{}
 	// Wait returns the outcome if it comes before ctx ends, and else any error.
 	Wait func(ctx context.Context) error
 	// Cancel hastens the end. It is nil if nothing can.
@@ -23,7 +23,7 @@ type Call struct {
 
 func (c *Call) ended() bool {
 	select {
-	case <-c.Done:
+	case <-c.Done():
 		return true
 	default:
 		return false
@@ -54,11 +54,16 @@ func Wait(handle int64, limit time.Duration) error {
 	if err != nil {
 		return err
 	}
-	ctx := context.Background()
+	ctx, start := context.Background(), time.Now()
 	switch {
-	case c.ended():
-	case limit == 0:
+	case limit == 0 && !c.ended():
 		return Pending{Call: handle}
+	case limit >= slice:
+		if err := c.finish(currentSlice(), handle); !isPending(err) {
+			return err
+		}
+		limit = time.Until(start.Add(limit))
+		fallthrough
 	case limit > 0:
 		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, limit)
@@ -102,7 +107,7 @@ func Go(f func(context.Context) error) *Call {
 		defer close(done)
 		outcome = Guard(func() error { return f(ctx) })
 	}()
-	return &Call{Done: done, Cancel: cancel, Wait: func(ctx context.Context) error {
+	return &Call{Done: func() <-chan struct{} { return done }, Cancel: cancel, Wait: func(ctx context.Context) error {
 		select {
 		case <-done:
 			return outcome

@@ -26,6 +26,11 @@ func (p Pending) Error() string {
 	return p.Why.Error()
 }
 
+func isPending(err error) bool {
+	_, pending := errors.AsType[Pending](err)
+	return pending
+}
+
 var errForked = errors.New("forked") // only C gives its code
 
 // kinds has the errors in the order of their codes in braid.h, from -1 down. Any other has the next.
@@ -41,7 +46,7 @@ func Code(err error) int {
 	if err == nil {
 		return 0
 	}
-	if _, pending := errors.AsType[Pending](err); pending {
+	if isPending(err) {
 		return 1
 	}
 	if i := slices.IndexFunc(kinds, func(kind error) bool { return errors.Is(err, kind) }); i >= 0 {

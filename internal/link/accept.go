@@ -10,10 +10,12 @@ import (
 // Accept handles each of a listener's connections on a goroutine of wg, until the listener closes.
 // Until a connection is admitted, it may be closed to make room. It counts until handle returns.
 func Accept(l net.Listener, wg *sync.WaitGroup, handle func(net.Conn)) {
+	Mark(l)
 	for {
 		c, err := l.Accept()
 		switch {
 		case err == nil:
+			Mark(c)
 			door.enter(c)
 			wg.Go(func() {
 				defer door.leave(c)

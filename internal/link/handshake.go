@@ -95,6 +95,7 @@ func (d Dialer) open(ctx context.Context, shard *wire.Shard, topic string) (open
 	if err != nil {
 		return opened{}, err
 	}
+	Mark(socket)
 	s, roundTrip := newTCPStream(socket, nil), time.Since(began)
 	if topic != "" {
 		tune(socket)

@@ -35,6 +35,7 @@ func dialShared(ctx context.Context, node string, keys *secure.Keys) stream {
 	if err != nil {
 		return nil
 	}
+	Mark(c)
 	var s stream
 	err = guarded(ctx, c, func() (err error) {
 		if err = vouch(c, node, keys, func(purpose string) (*tls.Conn, error) { return keys.Client(c, purpose) }); err == nil {
@@ -90,6 +91,8 @@ func offerSegment(c *net.UnixConn) (stream, error) {
 		return nil, err
 	}
 	defer unix.Close(bells[1])
+	mark(bells[0])
+	mark(bells[1])
 	second := os.NewFile(uintptr(bells[0]), "shared memory")
 	var segment []byte
 	if _, _, err = c.WriteMsgUnix([]byte{0}, unix.UnixRights(memory, bells[1]), nil); err == nil {

@@ -14,6 +14,9 @@ import (
 
 func yield() {}
 
+// Mark does nothing here.
+func Mark(any) {}
+
 func polled(s *tcpStream, _ []byte) stream { return s }
 
 func dialShared(context.Context, string, *secure.Keys) stream { return nil }

@@ -64,8 +64,11 @@ func (p *port) bind(addr netip.AddrPort) (err error) {
 	bound := netip.AddrPortFrom(addr.Addr(), p.tcp.Addr().(*net.TCPAddr).AddrPort().Port())
 	if p.udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(bound)); err != nil {
 		p.tcp.Close()
+		return err
 	}
-	return err
+	link.Mark(p.tcp)
+	link.Mark(p.udp)
+	return nil
 }
 
 func (p *port) receive() {

@@ -18,7 +18,7 @@ const (
 )
 
 // Start issues an operation, and returns at once.
-func (s *Set) Start(r *Request) *Op { return s.issue(r, true) }
+func (s *Set) Start(r *Request) *Op { return s.issue(r, !r.attended) }
 
 // Run issues an operation and waits for it. If ctx ends first, that breaks the
 // group, since nothing else gives the tensors back while other ranks count on them.
@@ -63,10 +63,17 @@ func (s *Set) issue(r *Request, background bool) *Op {
 		s.record(m.config.Rank, in)
 		m.flush()
 	}
-	if background || o.ended.Load() {
+	if background && !o.needsNobody(in) || o.ended.Load() {
 		m.rouse()
 	}
 	return o
+}
+
+// needsNobody reports whether the other ranks have all that they need for o, so that
+// its end here can be left to whoever asks for it, or to the next tick.
+func (o *Op) needsNobody(in *intent) bool {
+	m := o.mesh
+	return in.Eager && o.reduces() && len(m.ops) == 1 && m.recorder.Load() == nil && !slices.ContainsFunc(m.peers, (*peer).owes)
 }
 
 // admit completes the intent and books the operation, unless it cannot run.

@@ -66,7 +66,14 @@ func (o *Op) String() string {
 }
 
 // Done is closed once the operation has ended.
-func (o *Op) Done() <-chan struct{} { return o.done }
+func (o *Op) Done() <-chan struct{} {
+	if !o.ended.Load() {
+		o.mesh.lock()
+		o.mesh.rouse()
+		o.mesh.mu.Unlock()
+	}
+	return o.done
+}
 
 // Wait reports whether the operation ended before ctx did.
 func (o *Op) Wait(ctx context.Context) bool {

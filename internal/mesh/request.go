@@ -50,7 +50,12 @@ type Request struct {
 	CodecName string
 	// Owner is for Abandon.
 	Owner any
+
+	attended bool
 }
+
+// Attend promises that Op.Wait follows Start at once, which saves waking the background.
+func (r *Request) Attend() { r.attended = true }
 
 func invalid(format string, args ...any) error {
 	return protocol.Errorf(protocol.ErrInvalid, format, args...)

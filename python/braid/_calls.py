@@ -15,7 +15,7 @@ from . import errors
 from ._library import Bytes, lib
 
 PENDING = 1
-_SLICE = 0.05
+SLICE = 0.1
 
 _ERRORS: dict[int, type[Exception]] = {
     -1: errors.InvalidError,
@@ -57,10 +57,10 @@ def wait(call: int, timeout: float | None) -> int:
     deadline = math.inf if timeout is None else time.monotonic() + timeout
     while True:
         left = deadline - time.monotonic()
-        status: int = lib.braid_wait(call, max(0, min(left, _SLICE)))
+        status: int = lib.braid_wait(call, max(0, min(left, SLICE)))
         if status != PENDING:
             return status
-        if left <= _SLICE:
+        if left <= SLICE:
             return int(lib.braid_cancel(call))
 
 

@@ -16,7 +16,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from . import _calls
 from ._arrays import Array
-from ._calls import PENDING
+from ._calls import PENDING, SLICE
 from ._group import Group
 from ._library import Bytes, lib
 from .errors import InvalidError
@@ -84,6 +84,7 @@ def operation(
     described.compression = None if compression is None else _calls.text(compression, "compression")
     described.split_array = None if splits is None else (c_int64 * len(splits))(*splits)
     described.splits = ctypes.cast(described.split_array, c_void_p)
+    described.address = ctypes.addressof(described)
     return described
 
 
@@ -98,15 +99,18 @@ _address = struct.Struct("P").pack
 
 # Operations keep their tensors until the library has reported their end, whatever becomes of the handle.
 _under_way: set[Handle[Any]] = set()
+# After so many, those that have ended let go, in case nobody waits for them.
+_SWEEP = 4096
 
 
 class Handle(Generic[R]):
     """An operation under way. Leave its tensors alone until it has ended."""
 
-    __slots__ = ("_call", "_error", "_finish", "_keep", "_lock", "_outputs", "_result")
+    __slots__ = ("_call", "_error", "_finish", "_keep", "_lock", "_outputs", "_result", "_status")
 
     def __init__(self, keep: object, finish: Callable[[list[Output]], R]) -> None:
         self._call = c_int64()
+        self._status = [PENDING]
         self._lock = threading.RLock()
         self._keep = keep
         self._finish: Callable[[list[Output]], R] | None = finish
@@ -118,17 +122,18 @@ class Handle(Generic[R]):
         """Reports whether the operation has ended, well or not."""
         if self in _under_way and self._lock.acquire(blocking=False):
             try:
-                if self in _under_way:
-                    self._end(lib.braid_wait(self._call, 0))
+                self._ask(lib.braid_wait, (0,))
             finally:
                 self._lock.release()
         return self not in _under_way
 
     def wait(self, timeout: float | None = None) -> R:
         """Returns the result, as often as it is called. After a timeout or Ctrl-C the operation goes on."""
+        if timeout is not None:
+            self._end_within(timeout)
         with self._lock:
-            if self in _under_way and not self._end(status := _calls.wait(self._call.value, timeout)):
-                raise _calls.failure(status)
+            while self in _under_way:
+                self._ask(lib.braid_wait, (SLICE,))
             if self._error:
                 raise self._error
             if self._finish:
@@ -136,13 +141,31 @@ class Handle(Generic[R]):
                 self._finish, self._outputs, self._keep = None, list, None
             return self._result
 
-    def _end(self, status: int) -> bool:
-        if status == PENDING:
-            return False
-        if status:
-            self._error = _calls.failure(status)
-        _under_way.discard(self)
-        return True
+    def _end_within(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        if not self._lock.acquire(timeout=min(max(0, timeout), threading.TIMEOUT_MAX)):
+            raise TimeoutError("the operation has not ended, and another thread waits for it too")
+        try:
+            while self in _under_way and (left := deadline - time.monotonic()) > 0:
+                self._ask(lib.braid_wait, (min(left, SLICE),))
+            self._ask(lib.braid_cancel)  # which only says who is missing
+            if self in _under_way:
+                raise _calls.failure(PENDING)
+        finally:
+            self._lock.release()
+
+    def _ask(self, function: Any, *args: tuple[float]) -> None:
+        if self not in _under_way:
+            return
+        if self._status[0] == PENDING:
+            # The library reports an end once. No signal's handler can run between the call and this assignment.
+            self._status[:] = map(function, (self._call,), *args)
+        if (status := self._status[0]) != PENDING:
+            if status:
+                self._error = _calls.failure(status)
+            elif self._outputs is not list:
+                self._outputs = self._outputs().copy  # so that they are freed even if nobody waits
+            _under_way.discard(self)
 
 
 def start(
@@ -159,20 +182,26 @@ def start(
     for each tensor unless the kind works in place; for a join it gets one, whose rows[0] is the last rank.
     """
     handle = Handle(keep, finish)
-    layouts = [_layout(shape) for _, shape in tensors]
-    packed = b"".join([_address(tensor[0]) + layout[0] for tensor, layout in zip(tensors, layouts, strict=True)])
-    outputs = rows = None
+    call, outputs, rows = handle._call, None, None
+    if len(tensors) == 1:
+        layouts: Any = _layout(tensors[0][1])
+        packed = _address(tensors[0][0]) + layouts[0]
+    else:
+        layouts = [_layout(shape) for _, shape in tensors]  # held, since the cache may drop them
+        packed = b"".join([_address(tensor[0]) + layout[0] for tensor, layout in zip(tensors, layouts, strict=True)])
     if described.kind not in IN_PLACE:
         outputs, rows = _expect_outputs(handle, group, described, [shape for _, shape in tensors])
     label = None if name is None else _calls.text(name)
+    if len(_under_way) % _SWEEP == _SWEEP - 1:
+        settle(0)
     _under_way.add(handle)
     try:
-        handle._end(lib.braid_collect(group.handle, ctypes.addressof(described), label, packed, len(tensors), outputs, rows, handle._call))
+        status = lib.braid_collect(group.handle, described.address, label, packed, len(tensors), outputs, rows, call)
     finally:
-        if not handle._call.value:
+        if not call.value:
             _under_way.discard(handle)
-    if handle._error:
-        raise handle._error
+    if status < 0:
+        raise _calls.failure(status)
     return handle
 
 
