@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -81,7 +80,7 @@ func startNode(ctx context.Context, config session.NodeConfig) (*node, error) {
 			Started: time.Now().UnixNano(), Expect: uint32(config.Expect),
 		},
 	}
-	n.name = fmt.Sprintf("%s-%012x", membership.Role(n.meta), rand.Uint64()>>16)
+	n.name = fmt.Sprintf("%s-%012x", membership.Role(n.meta), protocol.Unique()>>16)
 	n.dialer = link.Dialer{
 		Node: n.name, Beat: min(time.Second, max(config.Timeout/16, time.Millisecond)),
 		TCPOnly: tcpOnly, Traffic: config.Traffic, Keys: keys,
@@ -152,7 +151,7 @@ func (n *node) View() *membership.View   { return &n.view }
 func (n *node) Context() context.Context { return n.ctx }
 
 func (n *node) Clock() time.Duration { return time.Since(n.began) }
-func (n *node) Random() uint64       { return rand.Uint64() }
+func (n *node) Random() uint64       { return protocol.Unique() }
 
 func (n *node) After(d time.Duration, f func()) {
 	time.AfterFunc(d, func() {

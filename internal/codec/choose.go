@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/braid-ml/braid/internal/kernel"
+	"github.com/braid-ml/braid/internal/protocol"
 )
 
 // Choose returns the ascending indexes of the Share of the items, rounded up, that s picks.
@@ -108,7 +109,7 @@ func kthLargest(keys []uint32, k int) (key uint32, ties int) {
 // seed returns a new seed for draw or dither. Coders start apart, so that trainers pick different values.
 func (c *Coder) seed() uint64 {
 	if c.seeds == (rand.PCG{}) {
-		c.seeds.Seed(rand.Uint64(), rand.Uint64())
+		c.seeds.Seed(protocol.Unique(), protocol.Unique())
 	}
 	return c.seeds.Uint64()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,7 +75,7 @@ func (m *meeting) lead() {
 	}
 }
 
-func newID() uint64 { return max(rand.Uint64(), 1) }
+func newID() uint64 { return max(protocol.Unique(), 1) }
 
 // unready says what is lacking apart from ranks.
 func (m *meeting) unready() error {

@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"os"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/braid-ml/braid/internal/membership"
+	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/secure"
 	"github.com/braid-ml/braid/internal/wire"
 )
@@ -49,7 +49,7 @@ func startSeed(ctx context.Context, network membership.Network, keys *secure.Key
 	return &Seed{gossip: gossip}, nil
 }
 
-func newName(role string) string { return fmt.Sprintf("%s-%012x", role, rand.Uint64()>>16) }
+func newName(role string) string { return fmt.Sprintf("%s-%012x", role, protocol.Unique()>>16) }
 
 // Addr returns what to put in BRAID_SEEDS.
 func (s *Seed) Addr() string { return s.gossip.Addr() }

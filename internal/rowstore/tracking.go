@@ -2,8 +2,9 @@ package rowstore
 
 import (
 	"math/bits"
-	"math/rand/v2"
 	"slices"
+
+	"github.com/braid-ml/braid/internal/protocol"
 )
 
 // maxMarks is how many marks a store remembers. It forgets the one that was used longest ago.
@@ -43,7 +44,7 @@ func (r rowSet) word(i uint64) uint64 {
 }
 
 // NewMarkID returns an id that no store knows.
-func NewMarkID() uint64 { return rand.Uint64() | 1<<32 | 1 }
+func NewMarkID() uint64 { return protocol.Unique() | 1<<32 | 1 }
 
 // Mark begins to track changes. Its caller has a complete scan since the mark parent, if that is not 0,
 // so the mark from which that scan started is of no more use.

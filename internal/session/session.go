@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -68,7 +67,7 @@ type Session struct {
 
 func newSession(config Config, role wire.Open_Role) *Session {
 	s := &Session{
-		Config: config, id: rand.Uint64() | 1, router: routing.New(config.Node), role: role, ended: make(chan struct{}),
+		Config: config, id: protocol.Unique() | 1, router: routing.New(config.Node), role: role, ended: make(chan struct{}),
 		calls: make(chan struct{}, maxCalls), streams: make(chan *stream, loadStreams),
 		declaring: make(chan struct{}, 1), publishing: make(chan struct{}, 1),
 	}

@@ -1,7 +1,9 @@
-"""The rules by which shards turn gradients into values. See docs/rules.md. None is a field's default in Go."""
+"""The rules by which shards turn gradients into values. See docs/rules.md."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
+
+from .errors import InvalidError
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,13 @@ class Rule:
     _: KW_ONLY
     clip: Clip | None = None
     schedule: Linear | Cosine | Exponential | None = None
+
+    def __post_init__(self) -> None:
+        # The library would take a zero for the field's default.
+        for name in ("momentum", "beta", "beta1", "beta2", "epsilon"):
+            if getattr(self, name, None) == 0:
+                remedy = "use SGD" if name == "momentum" else "use a tiny number, such as 1e-30"
+                raise InvalidError(f"{type(self).__name__} cannot have {name}=0; {remedy}")
 
 
 @dataclass(frozen=True)
