@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._basics import ProcessSet, global_process_set
+from .._basics import ProcessSet, global_process_set, size
 from .._operations import ALLREDUCE, Handle
 from ..errors import InvalidError
 from . import _issue
@@ -72,7 +72,7 @@ class Exchange:
 
     def is_active(self) -> bool:
         """Reports whether there is anybody to exchange with, which changes in an elastic group."""
-        return (self.process_set is global_process_set or bool(self.process_set.included())) and self.process_set.group().size > 1
+        return size() > 1 and (self.process_set is global_process_set or bool(self.process_set.included()))
 
     def add(self, named: Sequence[tuple[str, Tensor]]) -> None:
         """Makes a bucket."""
@@ -98,7 +98,7 @@ class Exchange:
         if hasattr(parameter, "register_post_accumulate_grad_hook"):
             slot.hooks.append(parameter.register_post_accumulate_grad_hook(arrived))  # type: ignore[no-untyped-call]
         else:  # PyTorch 2.0, where the node lasts only while something refers to it
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 node = parameter.view_as(parameter).grad_fn.next_functions[0][0]  # type: ignore[union-attr]
             slot.hooks.append(node.register_hook(arrived))  # type: ignore[union-attr]
             slot.hooks[-1].node = node

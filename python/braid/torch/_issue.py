@@ -1,5 +1,6 @@
 """Starts collectives on tensors, without regard to gradients."""
 
+import operator
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from torch import Tensor
 from .._basics import ProcessSet
 from .._operations import ALLTOALL, IN_PLACE, Handle, Output, operation, start
 from ..errors import InvalidError
+from . import _integers
 from ._tensors import NUMBERS, VALUES, UnsupportedError, adopt, beside, check_writable, element, is_plain, stage, write_back
 
 R = TypeVar("R")
@@ -54,7 +56,10 @@ def one(
 ) -> Handle[Any]:
     """Starts an operation. `terms` are the keywords of _operations.operation. An alltoall also gives the rows from each rank."""
     group = process_set.group()
-    described = operation(kind, element(tensor, name, NUMBERS if "op" in terms else VALUES), background=background, **terms)
+    code = element(tensor, name, NUMBERS if "op" in terms else VALUES)
+    if _integers.applies(tensor.dtype, terms):
+        return Several([many(kind, [tensor], name, process_set, terms, in_place, background)], operator.itemgetter(0))
+    described = operation(kind, code, background=background, **terms)
     host = _take(kind, tensor, in_place, name)
 
     def finish(outputs: list[Output]) -> Any:
@@ -81,34 +86,38 @@ def many(
     """Starts a grouped operation, which takes one of the library's for each dtype."""
     group, sources, types = process_set.group(), listed(tensors), NUMBERS if "op" in terms else VALUES
     hosts: list[Tensor] = []
-    by_element: dict[int, list[int]] = {}
+    by_dtype: dict[torch.dtype, list[int]] = {}
     taken: set[int] = set()
     for i, tensor in enumerate(sources):
-        by_element.setdefault(element(tensor, name, types), []).append(i)
+        element(tensor, name, types)
+        by_dtype.setdefault(tensor.dtype, []).append(i)
         host = _take(kind, tensor, in_place, name)
-        if in_place and host.data_ptr() in taken:  # a tensor that is listed twice must not be reduced twice
+        if _integers.applies(host.dtype, terms):
+            host = _integers.widen(host, terms)
+        elif in_place and host.data_ptr() in taken:  # a tensor that is listed twice must not be reduced twice
             host = stage(tensor, name)
         taken.add(host.data_ptr())
         hosts.append(host)
 
-    def result(i: int, output: Output | None) -> Tensor:
-        if in_place:
-            return write_back(sources[i], hosts[i])
-        return beside(sources[i], hosts[i] if output is None else adopt(output, hosts[i].dtype))
+    def issue(part: int, dtype: torch.dtype, places: list[int]) -> Handle[list[Tensor]]:
+        sent, widened = [hosts[i] for i in places], _integers.applies(dtype, terms)
 
-    def issue(part: int, code: int, places: list[int]) -> Handle[list[Tensor]]:
         def finish(outputs: list[Output]) -> list[Tensor]:
-            return [result(i, outputs[n] if outputs else None) for n, i in enumerate(places)]
+            results = [adopt(output, sent[0].dtype) for output in outputs] or sent
+            if widened:
+                results = [_integers.narrow(result, dtype, terms, size) for result in results]
+            return [(write_back if in_place else beside)(sources[i], result) for i, result in zip(places, results, strict=True)]
 
         # With names of their own, later parts cannot meet the next call of a rank that passed other dtypes.
         called = f"{name or 'grouped'}/{part}" if part else name
-        described = operation(kind, code, background=background or len(parts) > 1, **terms)
-        return start(group, described, called, [(hosts[i].data_ptr(), hosts[i].shape) for i in places], hosts, finish)
+        given, size = _integers.remaining(dtype, terms) if widened else terms, group.size
+        described = operation(kind, types[sent[0].dtype], background=background or len(parts) > 1, **given)
+        return start(group, described, called, [(host.data_ptr(), host.shape) for host in sent], sent, finish)
 
     def in_order(*results: list[Tensor]) -> list[Tensor]:
         placed = {i: tensor for (_, places), got in zip(parts, results, strict=True) for i, tensor in zip(places, got, strict=True)}
         return [placed[i] for i in range(len(sources))]
 
-    parts = [(code, places[i : i + _MOST_TENSORS]) for code, places in by_element.items() for i in range(0, len(places), _MOST_TENSORS)]
+    parts = [(dtype, places[i : i + _MOST_TENSORS]) for dtype, places in by_dtype.items() for i in range(0, len(places), _MOST_TENSORS)]
     handles = [issue(number, *part) for number, part in enumerate(parts)]
     return handles[0] if len(handles) == 1 else Several(handles, in_order)

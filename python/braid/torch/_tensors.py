@@ -46,7 +46,7 @@ def stage(tensor: Tensor, name: str | None) -> Tensor:
         return tensor.clone()
     if tensor.is_meta:
         raise UnsupportedError(f"{label(name)} is on the meta device, and has no values; make it on a real one")
-    return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor)
+    return tensor.to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous().resolve_conj().resolve_neg()
 
 
 def check_writable(tensor: Tensor, name: str | None) -> None:

@@ -109,9 +109,10 @@ class ObjectState(State):
 
     def _fill(self, contents: dict[str, tuple[bool, Any]]) -> None:
         for name, (loads, content) in contents.items():
+            value: Any = getattr(self, name, None)
             if not loads:
                 setattr(self, name, content)
-            elif self._loads(value := getattr(self, name, None)):
+            elif self._loads(value):
                 value.load_state_dict(content)
             else:
                 raise InvalidError(f"the state's {name} is {value!r}, and cannot load a state_dict; make it on every rank before training")
