@@ -33,11 +33,15 @@ func start(ctx context.Context, host *netlab.Host, env []string, command ...stri
 }
 
 // startRanks starts one on each of hosts, which are all the same or all different.
-func startRanks(ctx context.Context, hosts []*netlab.Host, transport, role string, sizes ...int) (all []process, err error) {
+func startRanks(ctx context.Context, hosts []*netlab.Host, transport, role string, sizes ...int) ([]process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
+	return startEach(ctx, hosts, transport, slices.Concat([]string{self, "-role", role, "-turn", turn.String()}, words(sizes))...)
+}
+
+func startEach(ctx context.Context, hosts []*netlab.Host, transport string, command ...string) (all []process, _ error) {
 	for rank, host := range hosts {
 		bind, seed := "127.0.0.1", "127.0.0.1"
 		if hosts[0] != hosts[1] {
@@ -46,7 +50,7 @@ func startRanks(ctx context.Context, hosts []*netlab.Host, transport, role strin
 		p, err := start(ctx, host, []string{
 			fmt.Sprint("BRAID_RANK=", rank), fmt.Sprint("BRAID_SIZE=", len(hosts)), "BRAID_TRANSPORT=" + transport, hostVariable + "=" + bind,
 			"BRAID_SEEDS=" + seed + ":7000", fmt.Sprintf("BRAID_BIND=%s:%d", bind, 7000+rank), "BRAID_INSECURE=1",
-		}, slices.Concat([]string{self, "-role", role, "-turn", turn.String()}, words(sizes))...)
+		}, command...)
 		if err != nil {
 			return nil, err
 		}

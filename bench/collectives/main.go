@@ -1,7 +1,7 @@
-// Command collectives measures allreduce beside Open MPI and on slow links, and how soon a death
-// is noticed. It needs root, iproute2 and Open MPI. docs/performance.md explains the method.
+// Command collectives measures allreduce beside Open MPI, on slow links and from Python, and how soon a death
+// is noticed. It needs root, iproute2, Open MPI and micromamba. docs/performance.md explains the method.
 //
-//	go run ./bench/collectives [-only mpi,link,kill] [-check]
+//	go run ./bench/collectives [-only mpi,link,kill,python] [-check]
 package main
 
 import (
@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	only   = flag.String("only", "mpi,link,kill", "the parts to run")
+	only   = flag.String("only", "mpi,link,kill,python", "the parts to run")
 	rounds = flag.Int("rounds", 7, "how often each contender takes its turn")
 	turn   = flag.Duration("turn", 150*time.Millisecond, "how long one turn lasts, for each size")
 	check  = flag.Bool("check", false, "exit with status 1 if a target is missed")
@@ -25,7 +25,7 @@ var (
 )
 
 // A part prints its table, and returns the targets that it missed.
-var parts = map[string]func(context.Context) (missed []string, err error){"mpi": besideMPI, "link": slowLinks, "kill": kills}
+var parts = map[string]func(context.Context) (missed []string, err error){"mpi": besideMPI, "link": slowLinks, "kill": kills, "python": fromPython}
 
 func main() {
 	log.SetFlags(0)

@@ -12,7 +12,7 @@ import (
 )
 
 // A role takes sizes in bytes, and reports figures in seconds.
-var roles = map[string]func(r rank, sizes []int) error{"allreduce": rank.allreduce, "overtake": rank.overtake, "loop": rank.loop}
+var roles = map[string]func(r rank, sizes []int) error{"allreduce": rank.allreduce, "overtake": rank.overtake, "loop": rank.loop, "calls": rank.calls}
 
 type rank struct {
 	*collective.Group

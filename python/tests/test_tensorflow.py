@@ -3,6 +3,8 @@
 import functools
 import importlib.util
 import os
+import signal
+import threading
 import traceback
 
 import numpy as np
@@ -395,6 +397,20 @@ def callbacks_on_an_unbuilt_model(rank):
     fit(model, rank, slice(2), epochs=3, callbacks=callbacks)
     assert_array_equal(*hvd.allgather_object(flat(model)))
     assert_allclose(rates, [0.5, 0.6, 0.7, 0.8, 0.8, 0.8], atol=1e-6)
+
+
+@check
+def ctrl_c_ends_a_wait_in_a_graph(rank):
+    # The products are costly enough for TensorFlow to leave the calling thread.
+    step = tf.function(lambda x: [hvd.allreduce(x @ x), x @ (x + 1)]).get_concrete_function(tf.ones((300, 300)))
+    if rank == 0:
+        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises((KeyboardInterrupt, RuntimeError)) as raised:
+            step(tf.ones((300, 300)))
+        assert "KeyboardInterrupt" in raised.exconly()
+    _collectives.allreduce(np.ones(1), name="interrupted")
+    if rank == 1:
+        step(tf.ones((300, 300)))
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ import tensorflow as tf
 from .._arrays import Array
 from .._basics import ProcessSet
 from ..errors import InvalidError, MismatchError
+from ._interrupts import interruptible
 
 F = TypeVar("F", bound=Callable[..., Any])
 # A function of the array API. It takes a list of arrays and the options, and returns new arrays.
@@ -53,7 +54,7 @@ def in_order(function: Callable[..., Sequence[Any]], tensors: Sequence[tf.Tensor
     graph = tf.compat.v1.get_default_graph()
     write = functools.partial(tf.raw_ops.AssignVariableOp, resource=_turn_in(graph), value=True)
     with tf.control_dependencies([write(), *getattr(graph, "_braid_last", ())]):
-        outputs = tf.numpy_function(function, tensors, [spec.dtype for spec in specs], stateful=True, name="braid")
+        outputs = tf.numpy_function(interruptible(function), tensors, [spec.dtype for spec in specs], stateful=True, name="braid")
     with tf.control_dependencies(outputs):
         graph._braid_last = [write()]
     for output, spec in zip(outputs, specs, strict=True):
