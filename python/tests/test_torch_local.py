@@ -227,6 +227,22 @@ def test_nan_is_refused_and_undone(alone, dtype):
     assert w.tolist() == [2, 2]
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_refresh_shows_a_restored_checkpoint(alone, dtype, tmp_path):
+    w = nn.Parameter(torch.zeros(2, dtype=dtype))
+    optimizer = summing(w, alone)
+    move(optimizer, w, 1)
+    alone.save(tmp_path)
+    move(optimizer, w, 2)
+    alone.flush()
+    alone.restore(tmp_path)
+    optimizer.refresh()
+    assert w.tolist() == [1, 1]
+    move(optimizer, w, 4)
+    optimizer.barrier()
+    assert w.tolist() == [5, 5]
+
+
 def test_the_communicators_mode_fills_in_the_settings():
     with braid.Communicator(mode=braid.DiLoCo(steps=1000, fragments=1, outer=braid.optim.SGD(rate=3))) as communicator:
         w = nn.Parameter(torch.zeros(1))
@@ -241,6 +257,7 @@ def test_bad_arguments_are_named(alone):
     sgd = torch.optim.SGD(model.parameters(), lr=1)
     for error, words, arguments, settings in [
         (TypeError, "want a torch.optim optimizer", (model,), {}),
+        (TypeError, "give the model second", (sgd,), {"named_parameters": model.named_parameters()}),
         (TypeError, "yields a str", (sgd, ["weight"]), {}),
         (TypeError, "want real values", (sgd, {"z": nn.Parameter(torch.zeros(1, dtype=torch.cfloat))}), {}),
         (InvalidError, "two tensors are named 'weight'", (sgd, [*model.named_parameters()] * 2), {}),

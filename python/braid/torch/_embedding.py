@@ -6,7 +6,7 @@ import functools
 import operator
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import torch
@@ -167,7 +167,7 @@ class EmbeddingBag(_TableModule):
     ) -> None:
         if mode not in _POOLINGS:
             raise InvalidError(f"the bag's mode is {mode!r}; want one of {', '.join(_POOLINGS)}, and give the table's as table_mode")
-        super().__init__(communicator, name, dim, rule, padding_idx, TableOptions(mode=table_mode, **options))
+        super().__init__(communicator, name, dim, rule, padding_idx, cast(TableOptions, options | {"mode": table_mode}))
         self.mode, self.include_last_offset = mode, include_last_offset
 
     def forward(

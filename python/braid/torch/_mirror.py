@@ -14,8 +14,10 @@ class Mirror:
         self.host = parameter.detach().to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
         # What the parameter held when it was last written. None while it lives in host.
         self._shown: torch.Tensor | None = None
-        plain = parameter.device.type == "cpu" and parameter.dtype == dtype and parameter.is_contiguous() and not parameter.is_shared()
-        if plain and parameter.untyped_storage().nbytes() == self.host.untyped_storage().nbytes():
+        plain = parameter.device.type == "cpu" and parameter.dtype == dtype and parameter.is_contiguous()
+        storage = parameter.untyped_storage()
+        # Memory that a larger tensor or another process also sees has to stay in use.
+        if plain and storage.nbytes() == self.host.untyped_storage().nbytes() and not storage.is_shared():
             # Through NumPy it gets a storage object of its own, so share_memory_ cannot free what the library points to.
             parameter.data = torch.from_numpy(self.host.numpy())
         else:

@@ -54,12 +54,12 @@ class _Shared:
             self._variable.push(on_host(grad.to_dense()).numpy())
 
     def pull(self) -> None:
-        p = self._parameter.detach()
+        p = self._parameter.data  # which counts no change against other views of its memory
         if p.dtype == torch.float32 and p.device.type == "cpu" and p.is_contiguous():
             self._variable.pull(p.numpy())
         else:
             p.copy_(torch.from_numpy(self._variable.pull()))
-        self._version = p._version
+        self._version = self._parameter._version
 
 
 class AsyncOptimizer(Trainer):
@@ -128,7 +128,7 @@ class AsyncOptimizer(Trainer):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Pushes the gradients, steps the communicator, and pulls the newest values that the mode gives."""
         self._share_new()
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             loss = None if closure is None else closure()
         rules = {self._shared[p]: rule for p, rule in self._rules().items() if p in self._shared}
         for shared, rule in rules.items():  # after a push, a change of rate would make a round of its own

@@ -77,6 +77,10 @@ class Trainer(torch.optim.Optimizer):
         settings: JobSettings,
     ) -> None:
         # Optimizer.__init__ would make groups and state, and those are the wrapped optimizer's.
+        if unknown := settings.keys() - JobSettings.__annotations__.keys():
+            raise TypeError(
+                f"{type(self).__name__} takes no {min(unknown)!r}; give the model second, then settings of the mode or communicator"
+            )
         if communicator is not None and not isinstance(communicator, Communicator):
             raise TypeError(f"the communicator is a {type(communicator).__name__}; want a braid.Communicator")
         if communicator is not None and settings:
