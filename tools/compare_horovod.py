@@ -63,8 +63,8 @@ class Calls:
         for name in dir(self.hvd):
             if re.fullmatch(FUNCTIONS + "|DistributedOptimizer|join|barrier|broadcast_object", name):
                 parameters = inspect.signature(getattr(self.hvd, name)).parameters.values()
-                # Their process_set is an addition.
-                listed = [p for p in parameters if not (p.name == "process_set" and re.match("broadcast_[po][ap]", name))]
+                # braid adds a process_set to the broadcasts of models and optimizers.
+                listed = [p for p in parameters if not (p.name == "process_set" and name.endswith(("parameters", "state")))]
                 self.results[f"signature of {name}"] = [(p.name, self.default(p)) for p in listed]
 
     def default(self, parameter):
@@ -118,7 +118,7 @@ class Calls:
                 self.forms("grouped_allreduce", f"{dtype} Adasum", group, op=hvd.Adasum)
         for op in ("Average", "Sum"):
             sparse = self.tensor((6, 3)).mul(self.tensor((6, 1), salt=1) > 0).to_sparse(1)
-            self.note(f"sparse {op}", lambda: hvd.sparse_allreduce_async(sparse, "sparse", getattr(hvd, op))())  # noqa: B023
+            self.note(f"sparse {op}", hvd.sparse_allreduce_async(sparse, "sparse", getattr(hvd, op)))
         self.note("broadcast_object", hvd.broadcast_object, {"from": self.rank}, last)
         self.note("allgather_object", hvd.allgather_object, [self.rank] * self.rank)
 
@@ -159,7 +159,7 @@ class Calls:
         self.note(f"gradient of alltoall{label}", self.gradient, "alltoall", 2 * size, **within)
         self.note(f"gradient of alltoall by splits{label}", self.gradient, "alltoall", sum(range(size)), list(range(size)), **within)
 
-    def train(self, make, clip=False, sparse=False, steps=5, **options):
+    def train(self, make, clip=False, sparse=False, uneven=False, **options):
         hvd = self.hvd
         model = torch.nn.Sequential(torch.nn.Embedding(9, 4, sparse=sparse), torch.nn.Tanh(), torch.nn.Linear(4, 2))
         model.unused = torch.nn.Parameter(torch.empty(3))
@@ -167,7 +167,7 @@ class Calls:
             parameter.data = self.tensor(parameter.shape, salt=salt) / 4
         hvd.broadcast_parameters(model.state_dict(), 0)
         optimizer = hvd.DistributedOptimizer(make(model.parameters()), model.named_parameters(), **options)
-        for step in range(steps):
+        for step in range(1 + self.rank if uneven else 5):
             optimizer.zero_grad()
             for part in range(options.get("backward_passes_per_step", 1)):
                 ids = self.tensor((6,), "int64", salt=10 * step + part) + 4
@@ -179,7 +179,9 @@ class Calls:
                     optimizer.step()
             else:
                 optimizer.step()
-        return hvd.join() if steps != 5 else None, list(model.parameters())
+        if uneven:
+            hvd.join()
+        return list(model.parameters())
 
     def optimizers(self, some):
         hvd = self.hvd
@@ -203,7 +205,7 @@ class Calls:
             self.note(f"train {name} {label}", self.train, make, **options)
         for dense in (False, True):
             self.note(f"train sparse {dense}", self.train, lambda p: torch.optim.SGD(p, 0.1), sparse=True, sparse_as_dense=dense)
-        self.note("train and join", lambda: self.train(makers["SGD"], steps=1 + self.rank)[1])
+        self.note("train and join", self.train, makers["SGD"], uneven=True)
 
     def sampler(self):
         sampler = self.hvd.elastic.ElasticSampler(range(23), seed=3)
@@ -263,7 +265,12 @@ def compare(horovod, size, folder):
     env = os.environ | {"OMP_NUM_THREADS": "1"}
     isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     launch = [horovod / "bin/mpirun", "-n", str(size), horovod / "bin/python", __file__, "--rank", "horovod.torch", folder, str(size)]
-    settings = {"UCX_TLS": "self,sm", "HOROVOD_CYCLE_TIME": "0.1", "PATH": f"{horovod / 'bin'}:{env['PATH']}:/usr/sbin"}
+    settings = {
+        "UCX_TLS": "self,sm",
+        "HOROVOD_CYCLE_TIME": "0.1",
+        "HOROVOD_CACHE_CAPACITY": "0",
+        "PATH": f"{horovod / 'bin'}:{env['PATH']}:/usr/sbin",
+    }
     subprocess.run(isolated + launch, env=env | settings, check=True, timeout=1800)
     launch = [ROOT / "bin/braid", "run", "-n", str(size), "--", sys.executable, __file__, "--rank", "braid.torch", folder, str(size)]
     settings = {"BRAID_LIBRARY": str(ROOT / "bin/libbraid.so"), "PYTHONPATH": str(ROOT / "python")}
