@@ -4,6 +4,7 @@ import copy
 import os
 
 import pytest
+from conftest import full
 
 torch = pytest.importorskip("torch")
 
@@ -219,6 +220,7 @@ def train_in_each_mode():
     return results
 
 
+@full
 def test_processes_converge_to_one_model(ranks):
     first, second = ranks(2, train_in_each_mode)
     assert first == second
