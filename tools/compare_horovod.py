@@ -7,6 +7,9 @@ HOROVOD_ENV is a conda environment with `horovod=0.28.1 'pytorch=2.1.*=cpu*' 'nu
 by itself, so it runs in a namespace that has only loopback. This file is also each rank's program, so it suits Python 3.9.
 """
 
+# Nearly everything here goes through a module that is chosen at run time, and has no type.
+# mypy: allow-untyped-defs, allow-untyped-calls, no-check-untyped-defs
+
 import argparse
 import importlib
 import inspect

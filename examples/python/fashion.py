@@ -8,20 +8,20 @@ import gzip
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 import braid.torch as hvd
 
 
-def load(folder, part):
-    def read(kind, header):
+def load(folder: Path, part: str) -> tuple[Tensor, Tensor]:
+    def read(kind: str, header: int) -> Tensor:
         return torch.frombuffer(bytearray(gzip.decompress((folder / f"{part}-{kind}-ubyte.gz").read_bytes())), dtype=torch.uint8)[header:]
 
     return read("images-idx3", 16).view(-1, 784), read("labels-idx1", 8).long()
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist", help="a folder with the four .gz files")
     parser.add_argument("--epochs", type=int, default=3)
@@ -31,7 +31,7 @@ def main():
 
     hvd.init()  # 1
     train = TensorDataset(*load(args.data, "train"))
-    sampler = DistributedSampler(train, hvd.size(), hvd.rank())  # 2: each rank reads its share
+    sampler = DistributedSampler[int](train, hvd.size(), hvd.rank())  # 2: each rank reads its share
     loader = DataLoader(train, batch_size=128, sampler=sampler)
     test_images, test_labels = load(args.data, "t10k")
 
@@ -45,7 +45,7 @@ def main():
         sampler.set_epoch(epoch)
         for images, labels in loader:
             optimizer.zero_grad()
-            nn.functional.cross_entropy(model(images / 255), labels).backward()
+            nn.functional.cross_entropy(model(images / 255), labels).backward()  # type: ignore[no-untyped-call]
             optimizer.step()
             schedule.step()
         if hvd.rank() == 0:  # 5: one rank reports
