@@ -7,7 +7,6 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import os
 import sys
 import threading
@@ -37,8 +36,10 @@ def _deliver(handle: Handle[None]) -> bool:
     """Writes an operation's outputs if it has ended, and reports whether it has."""
     if not handle.poll():
         return False
-    with contextlib.suppress(Exception):  # it is raised again for whoever waits
+    try:
         handle.wait()
+    except Exception as error:  # noqa: BLE001  (it is raised again for whoever waits)
+        error.__traceback__ = None  # which would keep the caller's frames
     return True
 
 
@@ -123,7 +124,7 @@ class ProcessGroupBraid(ProcessGroup):
     supports_splitting = supports_coalescing = False
 
     def __init__(self, store: Store, rank: int, size: int, timeout: timedelta, global_ranks: Sequence[int]) -> None:
-        super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
+        super().__init__(rank, size)  # type: ignore[call-arg]
         if timeout <= timedelta(0):
             raise InvalidError(f"the timeout is {timeout}; want a positive one")
         self._rank, self._size = rank, size

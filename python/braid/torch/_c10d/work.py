@@ -95,9 +95,9 @@ class Work(BaseWork):
             for handle in self.handles:
                 handle.wait(None if seconds is None else max(0, deadline - time.monotonic()))
         except (Error, TimeoutError) as error:
-            if self._legend:
-                raise type(error)(f"{error}{self._legend}") from None
-            raise
+            # The handle keeps its error, whose traceback would keep the caller's frames and the group.
+            error.__traceback__ = None
+            raise type(error)(f"{error}{self._legend}") from None
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         self._keeper.release(self)
