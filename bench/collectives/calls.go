@@ -12,7 +12,7 @@ import (
 	"github.com/braid-ml/braid/sparse"
 )
 
-const smallCalls = 10_000
+const smallCalls, batches = 20_000, 10
 
 // calls is bench/python/calls.py in Go.
 func (r rank) calls([]int) error {
@@ -29,7 +29,7 @@ func (r rank) calls([]int) error {
 	if err != nil || r.Rank() > 0 {
 		return err
 	}
-	if err := os.Unsetenv("BRAID_SEEDS"); err != nil {
+	if err := errors.Join(os.Unsetenv("BRAID_SEEDS"), os.Unsetenv("BRAID_SIZE")); err != nil {
 		return err
 	}
 	c, err := communicator.New(communicator.Config{Logger: slog.New(slog.DiscardHandler)})
@@ -53,16 +53,17 @@ func (r rank) calls([]int) error {
 
 func (r rank) timeEach(calls ...func() error) error {
 	for _, call := range calls {
-		var began time.Time
-		for i := -smallCalls / 10; i < smallCalls; i++ {
-			if i == 0 {
-				began = time.Now()
+		times := make([]float64, batches)
+		for i := range times {
+			began := time.Now()
+			for range smallCalls / batches {
+				if err := call(); err != nil {
+					return err
+				}
 			}
-			if err := call(); err != nil {
-				return err
-			}
+			times[i] = time.Since(began).Seconds() * batches / smallCalls
 		}
-		r.report(time.Since(began).Seconds() / smallCalls)
+		r.report(median(times))
 	}
 	return nil
 }

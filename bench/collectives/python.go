@@ -55,18 +55,19 @@ func fromPython(ctx context.Context) ([]string, error) {
 }
 
 func gradients(run script) (missed []string, _ error) {
-	fmt.Printf("\nResNet-50's gradients on 2 ranks, ms\n%-9s %12s %12s %12s %8s %7s\n", "link", "Gloo, each", "grouped", "in buckets", "braid", "speed")
+	fmt.Printf("\nResNet-50's gradients on 2 ranks, ms\n%-9s %11s %8s %8s %12s %8s %12s %12s\n",
+		"link", "Gloo: each", "grouped", "buckets", "braid: each", "grouped", "speed: each", "best of both")
 	for _, link := range []struct {
 		name, transport string
 		target          float64
 	}{{"TCP", "tcp", 2}, {"one host", "", 3}} {
-		t, err := run(link.transport, 4, "bench/python/gradients.py", fmt.Sprint(*rounds))
+		t, err := run(link.transport, 5, "bench/python/gradients.py", fmt.Sprint(*rounds))
 		if err != nil {
 			return nil, err
 		}
-		speed := slices.Min(t[:3]) / t[3]
-		fmt.Printf("%-9s %12.1f %12.1f %12.1f %8.1f %7.2f\n", link.name, 1e3*t[0], 1e3*t[1], 1e3*t[2], 1e3*t[3], speed)
-		if speed < link.target {
+		each, best := t[0]/t[3], slices.Min(t[:3])/slices.Min(t[3:])
+		fmt.Printf("%-9s %11.1f %8.1f %8.1f %12.1f %8.1f %12.2f %12.2f\n", link.name, 1e3*t[0], 1e3*t[1], 1e3*t[2], 1e3*t[3], 1e3*t[4], each, best)
+		if speed := min(each, best); speed < link.target {
 			missed = append(missed, fmt.Sprintf("ResNet-50, %s: %.2f times Gloo's speed, want %v", link.name, speed, link.target))
 		}
 	}
@@ -74,13 +75,14 @@ func gradients(run script) (missed []string, _ error) {
 }
 
 func overheads(run script, inGo func(want int) ([]float64, error)) (missed []string, _ error) {
-	// Each of calls.py's figures, with the place of rank.calls's that it is compared to.
+	// Each of calls.py's figures, with the place of rank.calls's that it is compared to, and how many calls it has.
 	calls := []struct {
-		name string
-		inGo int
+		name  string
+		inGo  int
+		count float64
 	}{
-		{"allreduce_, NumPy", 0}, {"allreduce_, PyTorch", 0}, {"allreduce_async_ and synchronize", 1},
-		{"Dense.pull", 2}, {"Dense.push", 3}, {"Dense.push_pull", 4}, {"Table.pull", 5}, {"Table.push", 6}, {"step", 7},
+		{"allreduce_, NumPy", 0, 1}, {"allreduce_, PyTorch", 0, 1}, {"allreduce_async_ and synchronize", 1, 2},
+		{"Dense.pull", 2, 1}, {"Dense.push", 3, 1}, {"Dense.push_pull", 4, 1}, {"Table.pull", 5, 1}, {"Table.push", 6, 1}, {"step", 7, 1},
 	}
 	ours, theirs := make([][]float64, len(calls)), make([][]float64, len(calls))
 	for range *rounds {
@@ -100,8 +102,8 @@ func overheads(run script, inGo func(want int) ([]float64, error)) (missed []str
 	for i, call := range calls {
 		added := median(ours[i]) - median(theirs[i])
 		fmt.Printf("%-34s %7.1f %7.1f %7.1f\n", call.name, median(theirs[i]), median(ours[i]), added)
-		if added >= 15 {
-			missed = append(missed, fmt.Sprintf("Python adds %.1f µs to %s, want under 15", added, call.name))
+		if added >= 15*call.count {
+			missed = append(missed, fmt.Sprintf("Python adds %.1f µs to %s, want under 15 a call", added, call.name))
 		}
 	}
 	return missed, nil

@@ -1,8 +1,10 @@
 """Times small calls on two ranks. bench/collectives runs it, and makes the same calls from Go."""
 
+import gc
 import os
+import statistics
 import sys
-import time
+import timeit
 from collections.abc import Callable
 
 import numpy as np
@@ -11,17 +13,15 @@ import torch
 import braid
 import braid.torch as hvd
 
+BATCHES = 10
+
 
 def time_each(*calls: Callable[[], object]) -> None:
     count = int(sys.argv[1])
     for call in calls:
-        for _ in range(count // 10):
-            call()
-        began = time.perf_counter()
-        for _ in range(count):
-            call()
+        batches = timeit.repeat(call, setup=gc.enable, number=count // BATCHES, repeat=BATCHES)
         if braid.rank() == 0:
-            print("=", (time.perf_counter() - began) / count)
+            print("=", statistics.median(batches) * BATCHES / count)
 
 
 def main() -> None:
@@ -35,7 +35,7 @@ def main() -> None:
     )
     if braid.rank() > 0:
         return
-    del os.environ["BRAID_SEEDS"]
+    del os.environ["BRAID_SEEDS"], os.environ["BRAID_SIZE"]
     c = braid.Communicator(logger="warn")
     w, table = c.dense("w", array, braid.optim.SGD(1)), c.table("t", 16, braid.optim.SGD(1))
     with c:

@@ -1,7 +1,8 @@
-"""Sums ResNet-50's gradients over two ranks, by Gloo in three ways and by braid, in turns. bench/collectives runs it."""
+"""Sums ResNet-50's gradients over two ranks, by Gloo in three ways and by braid in two, in turns. bench/collectives runs it."""
 
 import statistics
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -67,13 +68,17 @@ def contenders(grads: list[Tensor]) -> list[Callable[[], None]]:
     def braid_each() -> None:  # as DistributedOptimizer does
         wait([hvd.allreduce_async_(grad, op=hvd.Sum, name=f"grad {i}") for i, grad in enumerate(grads)])
 
-    return [gloo_each, gloo_grouped, gloo_buckets, braid_each]
+    def braid_grouped() -> None:
+        hvd.grouped_allreduce_(grads, op=hvd.Sum)
+
+    return [gloo_each, gloo_grouped, gloo_buckets, braid_each, braid_grouped]
 
 
 def main() -> None:
     warnings.simplefilter("ignore", FutureWarning)
     hvd.init()
-    dist.init_process_group("gloo", "tcp://127.0.0.1:7100", rank=hvd.rank(), world_size=hvd.size())
+    folder = tempfile.TemporaryDirectory()
+    dist.init_process_group("gloo", f"file://{hvd.broadcast_object(folder.name)}/store", rank=hvd.rank(), world_size=hvd.size())
     grads = [torch.empty(shape) for shape in resnet50_shapes()][::-1]
     assert (len(grads), sum(map(torch.numel, grads))) == (161, 25_557_032)
     times: dict[Callable[[], None], list[float]] = {exchange: [] for exchange in contenders(grads)}
@@ -91,6 +96,8 @@ def main() -> None:
         for taken in times.values():
             print("=", statistics.median(taken[1:]))
     dist.destroy_process_group()
+    hvd.barrier()
+    folder.cleanup()
 
 
 if __name__ == "__main__":

@@ -1820,7 +1820,7 @@ done8:
 	RET
 
 // func sumAVX2(dst *float32, x *float32, y *float32, n int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·sumAVX2(SB), $0-32
 	MOVQ         dst+0(FP), AX
 	MOVQ         x+8(FP), CX
@@ -1834,33 +1834,37 @@ TEXT ·sumAVX2(SB), $0-32
 	JAE          done32
 
 by32:
-	VMOVUPS   (CX)(BX*4), Y1
-	VMOVUPS   (DX)(BX*4), Y2
-	VADDPS    Y2, Y1, Y1
-	VCMPPS    $0x03, Y1, Y1, Y2
-	VBLENDVPS Y2, Y0, Y1, Y1
-	VMOVUPS   Y1, (AX)(BX*4)
-	VMOVUPS   32(CX)(BX*4), Y1
-	VMOVUPS   32(DX)(BX*4), Y2
-	VADDPS    Y2, Y1, Y1
-	VCMPPS    $0x03, Y1, Y1, Y2
-	VBLENDVPS Y2, Y0, Y1, Y1
-	VMOVUPS   Y1, 32(AX)(BX*4)
-	VMOVUPS   64(CX)(BX*4), Y1
-	VMOVUPS   64(DX)(BX*4), Y2
-	VADDPS    Y2, Y1, Y1
-	VCMPPS    $0x03, Y1, Y1, Y2
-	VBLENDVPS Y2, Y0, Y1, Y1
-	VMOVUPS   Y1, 64(AX)(BX*4)
-	VMOVUPS   96(CX)(BX*4), Y1
-	VMOVUPS   96(DX)(BX*4), Y2
-	VADDPS    Y2, Y1, Y1
-	VCMPPS    $0x03, Y1, Y1, Y2
-	VBLENDVPS Y2, Y0, Y1, Y1
-	VMOVUPS   Y1, 96(AX)(BX*4)
-	ADDQ      $0x20, BX
-	CMPQ      BX, DI
-	JB        by32
+	PREFETCHT1 4096(CX)(BX*4)
+	PREFETCHT1 4096(DX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y1
+	VMOVUPS    (DX)(BX*4), Y2
+	VADDPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y1
+	VMOVUPS    Y1, (AX)(BX*4)
+	VMOVUPS    32(CX)(BX*4), Y1
+	VMOVUPS    32(DX)(BX*4), Y2
+	VADDPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y1
+	VMOVUPS    Y1, 32(AX)(BX*4)
+	PREFETCHT1 4160(CX)(BX*4)
+	PREFETCHT1 4160(DX)(BX*4)
+	VMOVUPS    64(CX)(BX*4), Y1
+	VMOVUPS    64(DX)(BX*4), Y2
+	VADDPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y1
+	VMOVUPS    Y1, 64(AX)(BX*4)
+	VMOVUPS    96(CX)(BX*4), Y1
+	VMOVUPS    96(DX)(BX*4), Y2
+	VADDPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y1
+	VMOVUPS    Y1, 96(AX)(BX*4)
+	ADDQ       $0x20, BX
+	CMPQ       BX, DI
+	JB         by32
 
 done32:
 	MOVQ SI, DI
@@ -1869,15 +1873,17 @@ done32:
 	JAE  done8
 
 by8:
-	VMOVUPS   (CX)(BX*4), Y1
-	VMOVUPS   (DX)(BX*4), Y2
-	VADDPS    Y2, Y1, Y1
-	VCMPPS    $0x03, Y1, Y1, Y2
-	VBLENDVPS Y2, Y0, Y1, Y1
-	VMOVUPS   Y1, (AX)(BX*4)
-	ADDQ      $0x08, BX
-	CMPQ      BX, DI
-	JB        by8
+	PREFETCHT1 4096(CX)(BX*4)
+	PREFETCHT1 4096(DX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y1
+	VMOVUPS    (DX)(BX*4), Y2
+	VADDPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y1
+	VMOVUPS    Y1, (AX)(BX*4)
+	ADDQ       $0x08, BX
+	CMPQ       BX, DI
+	JB         by8
 
 done8:
 	CMPQ BX, SI
@@ -1902,7 +1908,7 @@ DATA bits7fc00000<>+0(SB)/4, $0x7fc00000
 GLOBL bits7fc00000<>(SB), RODATA|NOPTR, $4
 
 // func productAVX2(dst *float32, x *float32, y *float32, n int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·productAVX2(SB), $0-32
 	MOVQ         dst+0(FP), AX
 	MOVQ         x+8(FP), CX
@@ -1916,33 +1922,37 @@ TEXT ·productAVX2(SB), $0-32
 	JAE          done32
 
 by32:
-	VMOVUPS   (CX)(BX*4), Y1
-	VMOVUPS   (DX)(BX*4), Y2
-	VMULPS    Y2, Y1, Y1
-	VCMPPS    $0x03, Y1, Y1, Y2
-	VBLENDVPS Y2, Y0, Y1, Y1
-	VMOVUPS   Y1, (AX)(BX*4)
-	VMOVUPS   32(CX)(BX*4), Y1
-	VMOVUPS   32(DX)(BX*4), Y2
-	VMULPS    Y2, Y1, Y1
-	VCMPPS    $0x03, Y1, Y1, Y2
-	VBLENDVPS Y2, Y0, Y1, Y1
-	VMOVUPS   Y1, 32(AX)(BX*4)
-	VMOVUPS   64(CX)(BX*4), Y1
-	VMOVUPS   64(DX)(BX*4), Y2
-	VMULPS    Y2, Y1, Y1
-	VCMPPS    $0x03, Y1, Y1, Y2
-	VBLENDVPS Y2, Y0, Y1, Y1
-	VMOVUPS   Y1, 64(AX)(BX*4)
-	VMOVUPS   96(CX)(BX*4), Y1
-	VMOVUPS   96(DX)(BX*4), Y2
-	VMULPS    Y2, Y1, Y1
-	VCMPPS    $0x03, Y1, Y1, Y2
-	VBLENDVPS Y2, Y0, Y1, Y1
-	VMOVUPS   Y1, 96(AX)(BX*4)
-	ADDQ      $0x20, BX
-	CMPQ      BX, DI
-	JB        by32
+	PREFETCHT1 4096(CX)(BX*4)
+	PREFETCHT1 4096(DX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y1
+	VMOVUPS    (DX)(BX*4), Y2
+	VMULPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y1
+	VMOVUPS    Y1, (AX)(BX*4)
+	VMOVUPS    32(CX)(BX*4), Y1
+	VMOVUPS    32(DX)(BX*4), Y2
+	VMULPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y1
+	VMOVUPS    Y1, 32(AX)(BX*4)
+	PREFETCHT1 4160(CX)(BX*4)
+	PREFETCHT1 4160(DX)(BX*4)
+	VMOVUPS    64(CX)(BX*4), Y1
+	VMOVUPS    64(DX)(BX*4), Y2
+	VMULPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y1
+	VMOVUPS    Y1, 64(AX)(BX*4)
+	VMOVUPS    96(CX)(BX*4), Y1
+	VMOVUPS    96(DX)(BX*4), Y2
+	VMULPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y1
+	VMOVUPS    Y1, 96(AX)(BX*4)
+	ADDQ       $0x20, BX
+	CMPQ       BX, DI
+	JB         by32
 
 done32:
 	MOVQ SI, DI
@@ -1951,15 +1961,17 @@ done32:
 	JAE  done8
 
 by8:
-	VMOVUPS   (CX)(BX*4), Y1
-	VMOVUPS   (DX)(BX*4), Y2
-	VMULPS    Y2, Y1, Y1
-	VCMPPS    $0x03, Y1, Y1, Y2
-	VBLENDVPS Y2, Y0, Y1, Y1
-	VMOVUPS   Y1, (AX)(BX*4)
-	ADDQ      $0x08, BX
-	CMPQ      BX, DI
-	JB        by8
+	PREFETCHT1 4096(CX)(BX*4)
+	PREFETCHT1 4096(DX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y1
+	VMOVUPS    (DX)(BX*4), Y2
+	VMULPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VBLENDVPS  Y2, Y0, Y1, Y1
+	VMOVUPS    Y1, (AX)(BX*4)
+	ADDQ       $0x08, BX
+	CMPQ       BX, DI
+	JB         by8
 
 done8:
 	CMPQ BX, SI
@@ -1981,7 +1993,7 @@ done1:
 	RET
 
 // func minAVX2(dst *float32, x *float32, y *float32, n int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·minAVX2(SB), $0-32
 	MOVQ         dst+0(FP), AX
 	MOVQ         x+8(FP), CX
@@ -1995,41 +2007,45 @@ TEXT ·minAVX2(SB), $0-32
 	JAE          done32
 
 by32:
-	VMOVUPS   (CX)(BX*4), Y1
-	VMOVUPS   (DX)(BX*4), Y2
-	VMINPS    Y2, Y1, Y3
-	VMINPS    Y1, Y2, Y4
-	VORPS     Y4, Y3, Y3
-	VCMPPS    $0x03, Y2, Y1, Y1
-	VBLENDVPS Y1, Y0, Y3, Y1
-	VMOVUPS   Y1, (AX)(BX*4)
-	VMOVUPS   32(CX)(BX*4), Y1
-	VMOVUPS   32(DX)(BX*4), Y2
-	VMINPS    Y2, Y1, Y3
-	VMINPS    Y1, Y2, Y4
-	VORPS     Y4, Y3, Y3
-	VCMPPS    $0x03, Y2, Y1, Y1
-	VBLENDVPS Y1, Y0, Y3, Y1
-	VMOVUPS   Y1, 32(AX)(BX*4)
-	VMOVUPS   64(CX)(BX*4), Y1
-	VMOVUPS   64(DX)(BX*4), Y2
-	VMINPS    Y2, Y1, Y3
-	VMINPS    Y1, Y2, Y4
-	VORPS     Y4, Y3, Y3
-	VCMPPS    $0x03, Y2, Y1, Y1
-	VBLENDVPS Y1, Y0, Y3, Y1
-	VMOVUPS   Y1, 64(AX)(BX*4)
-	VMOVUPS   96(CX)(BX*4), Y1
-	VMOVUPS   96(DX)(BX*4), Y2
-	VMINPS    Y2, Y1, Y3
-	VMINPS    Y1, Y2, Y4
-	VORPS     Y4, Y3, Y3
-	VCMPPS    $0x03, Y2, Y1, Y1
-	VBLENDVPS Y1, Y0, Y3, Y1
-	VMOVUPS   Y1, 96(AX)(BX*4)
-	ADDQ      $0x20, BX
-	CMPQ      BX, DI
-	JB        by32
+	PREFETCHT1 4096(CX)(BX*4)
+	PREFETCHT1 4096(DX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y1
+	VMOVUPS    (DX)(BX*4), Y2
+	VMINPS     Y2, Y1, Y3
+	VMINPS     Y1, Y2, Y4
+	VORPS      Y4, Y3, Y3
+	VCMPPS     $0x03, Y2, Y1, Y1
+	VBLENDVPS  Y1, Y0, Y3, Y1
+	VMOVUPS    Y1, (AX)(BX*4)
+	VMOVUPS    32(CX)(BX*4), Y1
+	VMOVUPS    32(DX)(BX*4), Y2
+	VMINPS     Y2, Y1, Y3
+	VMINPS     Y1, Y2, Y4
+	VORPS      Y4, Y3, Y3
+	VCMPPS     $0x03, Y2, Y1, Y1
+	VBLENDVPS  Y1, Y0, Y3, Y1
+	VMOVUPS    Y1, 32(AX)(BX*4)
+	PREFETCHT1 4160(CX)(BX*4)
+	PREFETCHT1 4160(DX)(BX*4)
+	VMOVUPS    64(CX)(BX*4), Y1
+	VMOVUPS    64(DX)(BX*4), Y2
+	VMINPS     Y2, Y1, Y3
+	VMINPS     Y1, Y2, Y4
+	VORPS      Y4, Y3, Y3
+	VCMPPS     $0x03, Y2, Y1, Y1
+	VBLENDVPS  Y1, Y0, Y3, Y1
+	VMOVUPS    Y1, 64(AX)(BX*4)
+	VMOVUPS    96(CX)(BX*4), Y1
+	VMOVUPS    96(DX)(BX*4), Y2
+	VMINPS     Y2, Y1, Y3
+	VMINPS     Y1, Y2, Y4
+	VORPS      Y4, Y3, Y3
+	VCMPPS     $0x03, Y2, Y1, Y1
+	VBLENDVPS  Y1, Y0, Y3, Y1
+	VMOVUPS    Y1, 96(AX)(BX*4)
+	ADDQ       $0x20, BX
+	CMPQ       BX, DI
+	JB         by32
 
 done32:
 	MOVQ SI, DI
@@ -2038,17 +2054,19 @@ done32:
 	JAE  done8
 
 by8:
-	VMOVUPS   (CX)(BX*4), Y1
-	VMOVUPS   (DX)(BX*4), Y2
-	VMINPS    Y2, Y1, Y3
-	VMINPS    Y1, Y2, Y4
-	VORPS     Y4, Y3, Y3
-	VCMPPS    $0x03, Y2, Y1, Y1
-	VBLENDVPS Y1, Y0, Y3, Y1
-	VMOVUPS   Y1, (AX)(BX*4)
-	ADDQ      $0x08, BX
-	CMPQ      BX, DI
-	JB        by8
+	PREFETCHT1 4096(CX)(BX*4)
+	PREFETCHT1 4096(DX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y1
+	VMOVUPS    (DX)(BX*4), Y2
+	VMINPS     Y2, Y1, Y3
+	VMINPS     Y1, Y2, Y4
+	VORPS      Y4, Y3, Y3
+	VCMPPS     $0x03, Y2, Y1, Y1
+	VBLENDVPS  Y1, Y0, Y3, Y1
+	VMOVUPS    Y1, (AX)(BX*4)
+	ADDQ       $0x08, BX
+	CMPQ       BX, DI
+	JB         by8
 
 done8:
 	CMPQ BX, SI
@@ -2072,7 +2090,7 @@ done1:
 	RET
 
 // func maxAVX2(dst *float32, x *float32, y *float32, n int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·maxAVX2(SB), $0-32
 	MOVQ         dst+0(FP), AX
 	MOVQ         x+8(FP), CX
@@ -2086,41 +2104,45 @@ TEXT ·maxAVX2(SB), $0-32
 	JAE          done32
 
 by32:
-	VMOVUPS   (CX)(BX*4), Y1
-	VMOVUPS   (DX)(BX*4), Y2
-	VMAXPS    Y2, Y1, Y3
-	VMAXPS    Y1, Y2, Y4
-	VANDPS    Y4, Y3, Y3
-	VCMPPS    $0x03, Y2, Y1, Y1
-	VBLENDVPS Y1, Y0, Y3, Y1
-	VMOVUPS   Y1, (AX)(BX*4)
-	VMOVUPS   32(CX)(BX*4), Y1
-	VMOVUPS   32(DX)(BX*4), Y2
-	VMAXPS    Y2, Y1, Y3
-	VMAXPS    Y1, Y2, Y4
-	VANDPS    Y4, Y3, Y3
-	VCMPPS    $0x03, Y2, Y1, Y1
-	VBLENDVPS Y1, Y0, Y3, Y1
-	VMOVUPS   Y1, 32(AX)(BX*4)
-	VMOVUPS   64(CX)(BX*4), Y1
-	VMOVUPS   64(DX)(BX*4), Y2
-	VMAXPS    Y2, Y1, Y3
-	VMAXPS    Y1, Y2, Y4
-	VANDPS    Y4, Y3, Y3
-	VCMPPS    $0x03, Y2, Y1, Y1
-	VBLENDVPS Y1, Y0, Y3, Y1
-	VMOVUPS   Y1, 64(AX)(BX*4)
-	VMOVUPS   96(CX)(BX*4), Y1
-	VMOVUPS   96(DX)(BX*4), Y2
-	VMAXPS    Y2, Y1, Y3
-	VMAXPS    Y1, Y2, Y4
-	VANDPS    Y4, Y3, Y3
-	VCMPPS    $0x03, Y2, Y1, Y1
-	VBLENDVPS Y1, Y0, Y3, Y1
-	VMOVUPS   Y1, 96(AX)(BX*4)
-	ADDQ      $0x20, BX
-	CMPQ      BX, DI
-	JB        by32
+	PREFETCHT1 4096(CX)(BX*4)
+	PREFETCHT1 4096(DX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y1
+	VMOVUPS    (DX)(BX*4), Y2
+	VMAXPS     Y2, Y1, Y3
+	VMAXPS     Y1, Y2, Y4
+	VANDPS     Y4, Y3, Y3
+	VCMPPS     $0x03, Y2, Y1, Y1
+	VBLENDVPS  Y1, Y0, Y3, Y1
+	VMOVUPS    Y1, (AX)(BX*4)
+	VMOVUPS    32(CX)(BX*4), Y1
+	VMOVUPS    32(DX)(BX*4), Y2
+	VMAXPS     Y2, Y1, Y3
+	VMAXPS     Y1, Y2, Y4
+	VANDPS     Y4, Y3, Y3
+	VCMPPS     $0x03, Y2, Y1, Y1
+	VBLENDVPS  Y1, Y0, Y3, Y1
+	VMOVUPS    Y1, 32(AX)(BX*4)
+	PREFETCHT1 4160(CX)(BX*4)
+	PREFETCHT1 4160(DX)(BX*4)
+	VMOVUPS    64(CX)(BX*4), Y1
+	VMOVUPS    64(DX)(BX*4), Y2
+	VMAXPS     Y2, Y1, Y3
+	VMAXPS     Y1, Y2, Y4
+	VANDPS     Y4, Y3, Y3
+	VCMPPS     $0x03, Y2, Y1, Y1
+	VBLENDVPS  Y1, Y0, Y3, Y1
+	VMOVUPS    Y1, 64(AX)(BX*4)
+	VMOVUPS    96(CX)(BX*4), Y1
+	VMOVUPS    96(DX)(BX*4), Y2
+	VMAXPS     Y2, Y1, Y3
+	VMAXPS     Y1, Y2, Y4
+	VANDPS     Y4, Y3, Y3
+	VCMPPS     $0x03, Y2, Y1, Y1
+	VBLENDVPS  Y1, Y0, Y3, Y1
+	VMOVUPS    Y1, 96(AX)(BX*4)
+	ADDQ       $0x20, BX
+	CMPQ       BX, DI
+	JB         by32
 
 done32:
 	MOVQ SI, DI
@@ -2129,17 +2151,19 @@ done32:
 	JAE  done8
 
 by8:
-	VMOVUPS   (CX)(BX*4), Y1
-	VMOVUPS   (DX)(BX*4), Y2
-	VMAXPS    Y2, Y1, Y3
-	VMAXPS    Y1, Y2, Y4
-	VANDPS    Y4, Y3, Y3
-	VCMPPS    $0x03, Y2, Y1, Y1
-	VBLENDVPS Y1, Y0, Y3, Y1
-	VMOVUPS   Y1, (AX)(BX*4)
-	ADDQ      $0x08, BX
-	CMPQ      BX, DI
-	JB        by8
+	PREFETCHT1 4096(CX)(BX*4)
+	PREFETCHT1 4096(DX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y1
+	VMOVUPS    (DX)(BX*4), Y2
+	VMAXPS     Y2, Y1, Y3
+	VMAXPS     Y1, Y2, Y4
+	VANDPS     Y4, Y3, Y3
+	VCMPPS     $0x03, Y2, Y1, Y1
+	VBLENDVPS  Y1, Y0, Y3, Y1
+	VMOVUPS    Y1, (AX)(BX*4)
+	ADDQ       $0x08, BX
+	CMPQ       BX, DI
+	JB         by8
 
 done8:
 	CMPQ BX, SI

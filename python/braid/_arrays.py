@@ -1,5 +1,7 @@
 """Views users' arrays without a copy, and refuses those that the library cannot use."""
 
+import ctypes
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +15,7 @@ Array: TypeAlias = NDArray[Any]
 ArrayLike: TypeAlias = Any
 
 FLOAT32 = np.dtype(np.float32)
+_SEQUENCES = (list, tuple, range)
 
 # The element types of braid.h, by name.
 TYPES = {
@@ -28,15 +31,23 @@ TYPES = {
 _CODES = {_dlpack.BFLOAT16 if name == "bfloat16" else np.dtype(name): code for name, code in TYPES.items()}
 
 
+_pointer_at, _DATA = ctypes.c_size_t.from_address, object.__basicsize__
+
+
+def address(array: Array) -> int:
+    """Is NumPy's PyArray_DATA. array.ctypes.data takes ten times as long, which is much of a small call."""
+    return _pointer_at(id(array) + _DATA).value
+
+
 def name_of(dtype: np.dtype[Any]) -> str:
     return "bfloat16" if dtype == _dlpack.BFLOAT16 else str(dtype)
 
 
-def type_of(array: Array, what: str) -> int:
-    """Returns the library's code for the array's elements."""
-    code = _CODES.get(array.dtype) or TYPES.get(str(array.dtype))  # ml_dtypes has a bfloat16 too
+def type_of(dtype: np.dtype[Any], what: str) -> int:
+    """Returns the library's code for an array's elements."""
+    code = _CODES.get(dtype) or TYPES.get(str(dtype))  # ml_dtypes has a bfloat16 too
     if code is None:
-        raise TypeError(f"{what} has dtype {array.dtype}; want one of {', '.join(TYPES)}, in this machine's byte order")
+        raise TypeError(f"{what} has dtype {dtype}; want one of {', '.join(TYPES)}, in this machine's byte order")
     return code
 
 
@@ -60,7 +71,9 @@ def readable(source: ArrayLike, what: str) -> Array:
 
 
 def writable(source: ArrayLike, what: str) -> Array:
-    array = source if type(source) is np.ndarray and source.flags.carray else view(source, what)
+    if type(source) is np.ndarray and source.flags.carray:
+        return source
+    array = view(source, what)
     flags = array.flags
     if not flags.writeable or isinstance(source, np.generic):
         raise InvalidError(f"{what} is read-only, and braid must write to it; pass a copy")
@@ -71,16 +84,16 @@ def writable(source: ArrayLike, what: str) -> Array:
 
 def expect(array: Array, shape: tuple[int, ...], what: str) -> int:
     """Returns the address of float32 values that have the shape, or are as many in one dimension."""
-    if array.dtype != FLOAT32:
+    if array.dtype is not FLOAT32 and array.dtype != FLOAT32:
         raise TypeError(f"{what} has dtype {name_of(array.dtype)}; want float32")
-    if array.shape != shape and (array.ndim != 1 or array.size != np.prod(shape)):
+    if array.shape != shape and (array.ndim != 1 or array.size != math.prod(shape)):
         raise InvalidError(f"{what} has shape {array.shape}; want {shape}")
-    return array.ctypes.data
+    return address(array)
 
 
 def ids(source: ArrayLike, what: str) -> Array:
     """Returns 64-bit ids. A negative one stands for the unsigned id with its bits."""
-    if isinstance(source, list | tuple | range):
+    if isinstance(source, _SEQUENCES):
         # NumPy would make floats of a list that has both small ids and those over 63 bits.
         items = np.array(source, dtype=object)
         wrong = [item for item in items.flat if not isinstance(item, int | np.integer) or not -(2**63) <= int(item) < 2**64]

@@ -5,15 +5,16 @@ The forms that end in an underscore work in place, without a copy. A list of arr
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
 from . import _arrays, _operations
-from ._arrays import ArrayLike
+from ._arrays import Array, ArrayLike, address
 from ._basics import Average, ProcessSet, global_process_set
-from ._operations import ALLGATHER, ALLREDUCE, ALLTOALL, BROADCAST, IN_PLACE, PUSH_PULL, REDUCESCATTER, Handle, Output, ReduceOp
+from ._operations import ALLGATHER, ALLREDUCE, ALLTOALL, BROADCAST, PUSH_PULL, REDUCESCATTER, Handle, Operation, Output, ReduceOp
 from ._signals import root_in
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ __all__ = [
     "reducescatter_async",
 ]
 
+_LISTS = (list, tuple)
+
 
 class Options(TypedDict, total=False):
     """As in docs/collectives.md. All ranks give the same, but for the priority."""
@@ -58,41 +61,48 @@ class ReduceOptions(Options, total=False):
     compression: str | None
 
 
-def _copy(source: ArrayLike, what: str) -> _arrays.Array:
+def _copy(source: ArrayLike, what: str) -> Array:
     return _arrays.view(source, what).copy()
 
 
 def _start(
     kind: int,
     source: ArrayLike,
-    take: Callable[[ArrayLike, str], _arrays.Array],
+    take: Callable[[ArrayLike, str], Array],
     background: bool,
     /,
     *,
     name: str | None = None,
     process_set: ProcessSet = global_process_set,
-    prescale_factor: float = 1,
-    postscale_factor: float = 1,
     **terms: Any,
 ) -> Handle[Any]:
-    group, grouped = process_set.group(), isinstance(source, list | tuple)
-    what = "the array" if name is None else f"the array {name!r}"
-    arrays = [take(item, what) for item in source] if grouped else [take(source, what)]
-    if grouped and len({array.dtype for array in arrays}) != 1:
-        found = sorted({_arrays.name_of(array.dtype) for array in arrays})
-        raise TypeError(f"a list of arrays has the dtypes {found}; want one or more arrays of one dtype")
-    dtype = arrays[0].dtype
-    # Booleans are moved, but not combined.
-    element = _arrays.TYPES["uint8"] if dtype.kind == "b" and "op" not in terms else _arrays.type_of(arrays[0], what)
-    described = _operations.operation(kind, element, background=background, prescale=prescale_factor, postscale=postscale_factor, **terms)
+    group, what = process_set.group(), "the array" if name is None else f"the array {name!r}"
+    if grouped := isinstance(source, _LISTS):
+        arrays = [take(item, what) for item in source]
+        if len(found := {_arrays.name_of(array.dtype) for array in arrays}) != 1:
+            raise TypeError(f"a list of arrays has the dtypes {sorted(found)}; want one or more arrays of one dtype")
+        first, tensors = arrays[0], [(address(array), array.shape) for array in arrays]
+    else:
+        first = take(source, what)
+        arrays, tensors = [first], [(address(first), first.shape)]
+    described = _describe(kind, first.dtype, what, background, **terms)
 
     def finish(outputs: list[Output]) -> Any:
-        results = arrays if kind in IN_PLACE else [out.data.view(dtype).reshape(out.shape) for out in outputs]
+        results = [out.data.view(first.dtype).reshape(out.shape) for out in outputs] if outputs else arrays
         if kind == ALLTOALL:
             return results[0], np.array(outputs[0].rows)
         return results if grouped else results[0]
 
-    return _operations.start(group, described, name, [(array.ctypes.data, array.shape) for array in arrays], arrays, finish)
+    return _operations.start(group, described, name, tensors, arrays, finish)
+
+
+@functools.lru_cache(4096, typed=True)
+def _describe(
+    kind: int, dtype: np.dtype[Any], what: str, background: bool, prescale_factor: float = 1, postscale_factor: float = 1, **terms: Any
+) -> Operation:
+    # Booleans are moved, but not combined.
+    element = _arrays.TYPES["uint8"] if dtype.kind == "b" and "op" not in terms else _arrays.type_of(dtype, what)
+    return _operations.operation(kind, element, background=background, prescale=prescale_factor, postscale=postscale_factor, **terms)
 
 
 def allreduce(array: ArrayLike, op: ReduceOp = Average, **options: Unpack[ReduceOptions]) -> Any:

@@ -139,7 +139,7 @@ class Communicator:
             raise TypeError(f"{what} has dtype {_arrays.name_of(array.dtype)}; want float32 or float64")
         self._attached.append(array)
         settings = _calls.settings(shape=array.shape, **options)
-        check(lib.braid_attach(self._handle, text(name), array.ctypes.data, array.size, _arrays.type_of(array, what), settings))
+        check(lib.braid_attach(self._handle, text(name), _arrays.address(array), array.size, _arrays.type_of(array.dtype, what), settings))
 
     def data(self, name: str, chunks: int) -> Data:
         """Declares the chunks 0 to chunks-1, which the job leases to its trainers."""
@@ -174,7 +174,7 @@ class Communicator:
     def publish(self, name: str, data: ArrayLike, timeout: float | None = None) -> None:
         """Flushes, then shares up to 256 MiB of bytes under a name. Checkpoints keep them."""
         array = _arrays.readable(data, f"the data for {name!r}")
-        run(lib.braid_publish, self._handle, text(name), array.ctypes.data, array.nbytes, timeout=timeout)
+        run(lib.braid_publish, self._handle, text(name), _arrays.address(array), array.nbytes, timeout=timeout)
 
     def wait_for(self, name: str, timeout: float | None = None) -> bytes:
         """Returns what was last published under a name, once something is."""

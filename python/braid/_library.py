@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import struct
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -86,7 +87,11 @@ def _check() -> None:
         with PATH.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
             at = image.find(mark)
             found = image[at + len(mark) : image.find(b"\0", at)].decode() if at >= 0 else None
-    except (OSError, ValueError) as error:
+            if image[:4] == b"\x7fELF":  # whose table of sections comes last
+                table, entry, entries = struct.unpack_from("=Q10xHH", image, 0x28)
+                if table + entry * entries > len(image):
+                    raise _unusable("it is cut short")  # and would crash the loader
+    except (OSError, ValueError, struct.error) as error:
         raise _unusable(getattr(error, "strerror", error)) from None
     if found != str(VERSION):
         raise _unusable(f"it is version {found}, and the package needs {VERSION}" if found else "it is not libbraid")

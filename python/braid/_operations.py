@@ -59,7 +59,7 @@ class Operation(ctypes.Structure):
     )
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(4096, typed=True)
 def operation(
     kind: int,
     element: int = 0,
@@ -95,6 +95,7 @@ def _layout(shape: Shape) -> tuple[bytes, object]:
     return struct.pack("qP", len(shape), ctypes.addressof(dims)), dims
 
 
+_ONE_SLICE = (SLICE,)
 _address = struct.Struct("P").pack
 
 # Operations keep their tensors until the library has reported their end, whatever becomes of the handle.
@@ -133,7 +134,7 @@ class Handle(Generic[R]):
             self._end_within(timeout)
         with self._lock:
             while self in _under_way:
-                self._ask(lib.braid_wait, (SLICE,))
+                self._ask(lib.braid_wait, _ONE_SLICE)
             if self._error:
                 raise self._error
             if self._finish:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _operations
-from ._arrays import TYPES
+from ._arrays import TYPES, address
 from ._basics import ProcessSet, global_process_set
 from ._operations import ALLGATHER, BARRIER, BROADCAST_BYTES, JOIN, Handle, Output, operation
 from .errors import InvalidError
@@ -40,7 +40,7 @@ def join(device: int = -1) -> int:  # noqa: ARG001
 def _exchange(kind: int, data: bytes, root: int, name: str | None, process_set: ProcessSet) -> Output:
     array = np.frombuffer(data, np.uint8)
     described = operation(kind, TYPES["uint8"], root=root, background=False)
-    return _operations.start(process_set.group(), described, name, [(array.ctypes.data, array.shape)], array, lambda out: out[0]).wait()
+    return _operations.start(process_set.group(), described, name, [(address(array), array.shape)], array, lambda out: out[0]).wait()
 
 
 def root_in(process_set: ProcessSet, root_rank: int) -> int:

@@ -81,13 +81,13 @@ class Table(_Variable):
         """Fetches rows, or takes them from a prefetch. One that does not exist reads as its initial values."""
         keys = _arrays.ids(ids, self._ids)
         array, address = self._output(out, (*keys.shape, self.dim))
-        run(lib.braid_pull, self._handle, keys.ctypes.data, keys.size, address, array.size)
+        run(lib.braid_pull, self._handle, _arrays.address(keys), keys.size, address, array.size)
         return array
 
     def prefetch(self, ids: ArrayLike) -> None:
         """Starts to fetch rows, for the next pull of exactly these ids."""
         keys = _arrays.ids(ids, self._ids)
-        run(lib.braid_prefetch, self._handle, keys.ctypes.data, keys.size)
+        run(lib.braid_prefetch, self._handle, _arrays.address(keys), keys.size)
 
     def push(self, ids: ArrayLike, grads: ArrayLike) -> None:
         """Merges gradients with those that wait to be sent, summing those of one id."""
@@ -100,14 +100,14 @@ class Table(_Variable):
     def _write(self, function: Any, ids: ArrayLike, rows: ArrayLike, what: str) -> None:
         keys, array = _arrays.ids(ids, self._ids), _arrays.readable(rows, what)
         address = _arrays.expect(array, (*keys.shape, self.dim), what)
-        run(function, self._handle, keys.ctypes.data, keys.size, address, array.size)
+        run(function, self._handle, _arrays.address(keys), keys.size, address, array.size)
 
     def lookup(self, ids: ArrayLike, out: ArrayLike | None = None) -> tuple[Array, Array]:
         """Returns the shards' rows, with zeros for those that do not exist, and which do."""
         keys = _arrays.ids(ids, self._ids)
         array, address = self._output(out, (*keys.shape, self.dim))
         found = np.empty(keys.shape, np.bool_)
-        run(lib.braid_lookup, self._handle, keys.ctypes.data, keys.size, address, array.size, found.ctypes.data)
+        run(lib.braid_lookup, self._handle, _arrays.address(keys), keys.size, address, array.size, _arrays.address(found))
         return array, found
 
     def rows(self) -> tuple[Array, Array]:

@@ -139,10 +139,7 @@ DAMAGE = {
 }
 
 
-CRASHES = pytest.mark.xfail(strict=True, reason="the check at import does not compare the file's length with its header")
-
-
-@pytest.mark.parametrize("damage", [pytest.param(name, marks=CRASHES if name == "cut late" else ()) for name in DAMAGE])
+@pytest.mark.parametrize("damage", DAMAGE)
 def test_unusable_library_is_an_import_error(installed, damage):
     (library,) = installed.parent.glob("lib/*/site-packages/braid/libbraid.so")
     kept = library.rename(library.with_suffix(".kept"))

@@ -17,7 +17,10 @@ func combine() {
 	pairs := func(function string, body func(v lane, x, y, nan vector) vector) {
 		build.Implement(function)
 		dst, x, y, nan := pointer("dst"), pointer("x"), pointer("y"), bitPattern(quietBits)
-		each(4, func(v lane) { v.store(dst, body(v, v.load(x), v.load(y), nan)) })
+		each(4, func(v lane) {
+			v.readAhead(x, y)
+			v.store(dst, body(v, v.load(x), v.load(y), nan))
+		})
 	}
 	oneNaN := func(v lane, x, nan vector) vector { return v.nanWhere(x, x, x, nan) }
 	pairs("sumAVX2", func(v lane, x, y, nan vector) vector { return oneNaN(v, v.add(x, y), nan) })

@@ -135,6 +135,15 @@ func (v lane) at(p reg.Register) operand.Mem {
 	return operand.Mem{Base: p, Index: v.index, Scale: 4, Disp: 4 * v.offset}
 }
 
+// readAhead asks once for each cache line of the next page, since the processor's own prefetching stops at a page's end.
+func (v lane) readAhead(pointers ...reg.Register) {
+	for _, p := range pointers {
+		if v.width == lanes && v.offset%(2*lanes) == 0 {
+			build.PREFETCHT1(v.at(p).Offset(4096))
+		}
+	}
+}
+
 func (v lane) move(from, to operand.Op) {
 	if v.width == 1 {
 		build.VMOVSS(from, to)

@@ -2,7 +2,8 @@
 
 from .._basics import *  # noqa: F403
 from .._signals import *  # noqa: F403
-from . import distributed, elastic
+from . import distributed as distributed
+from . import elastic as elastic
 from ._batch_norm import *  # noqa: F403
 from ._broadcast import *  # noqa: F403
 from ._compression import *  # noqa: F403

@@ -90,7 +90,7 @@ class _TableModule(torch.nn.Module):
                 return torch.from_numpy(rows)
             self.anchor.register_hook(self._push)  # type: ignore[no-untyped-call]
             self._hooked = [self.anchor]
-        result: torch.Tensor = _Rows.apply(self.anchor, rows, functools.partial(self._keep, ids, padding))  # type: ignore[no-untyped-call]
+        result: torch.Tensor = _Rows.apply(self.anchor, rows, functools.partial(self._keep, ids, padding))
         return result
 
     def _keep(self, ids: Array, padding: Array | None, grad: torch.Tensor) -> None:

@@ -1,14 +1,11 @@
 """Makes the same calls under Horovod and under braid.torch, and fails if braid differs where Horovod accepts a call.
 
     tools/build
-    python tools/compare_horovod.py HOROVOD_ENV [--ranks 2 3 4]
+    python python/tests/compare_horovod.py "$(tools/environment horovod)" [--ranks 2 3 4]
 
-HOROVOD_ENV is a conda environment with `horovod=0.28.1 'pytorch=2.1.*=cpu*' 'numpy<2'`. Horovod picks network interfaces
-by itself, so it runs in a namespace that has only loopback. This file is also each rank's program, so it suits Python 3.9.
+Horovod picks network interfaces by itself, so it runs in a namespace that has only loopback.
+This file is also each rank's program, so it suits Python 3.9.
 """
-
-# Nearly everything here goes through a module that is chosen at run time, and has no type.
-# mypy: allow-untyped-defs, allow-untyped-calls, no-check-untyped-defs
 
 import argparse
 import importlib
@@ -26,7 +23,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 DTYPES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64", "bool", "bfloat16")
 SHAPES = ((), (0,), (12,), (12, 5), (12, 0), (12, 2, 3))
 # The arguments of these are compared too.
