@@ -3,7 +3,7 @@
     braid run -n 2 -- python clicks.py TRAIN TEST
 
 A .csv file is laid out as the Adult set is, with a header and the label last. A .tsv file is laid out as
-Criteo's is, with the label first. No vocabulary is built: a feature's id is its hash.
+Criteo's is, with the label first. No vocabulary is built: a feature's id is the hash of its cell as written.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from braid.optim import Adagrad
 from braid.sparse import Normal
 
 BATCH, CHUNK, DIM = 128, 2048, 8
+LABELS = {"0": False, "1": True, "<=50K": False, ">50K": True}
 
 
 @functools.lru_cache(1 << 16)
@@ -34,12 +35,19 @@ def feature(column: int, value: str) -> int:
 
 def read(path: Path) -> tuple[Tensor, Tensor]:
     """Returns each row's ids, and whether it is positive."""
-    with path.open() as file:
-        if path.suffix == ".tsv":
-            rows = list(csv.reader(file, delimiter="\t"))
-        else:
-            rows = [[row[-1], *row[:-1]] for row in csv.reader(file, skipinitialspace=True) if row][1:]
-    labels = torch.tensor([row[0] in ("1", ">50K") for row in rows])
+    tabs = path.suffix.lower() == ".tsv"
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = [[cell.strip() for cell in row] for row in csv.reader(file, delimiter="\t" if tabs else ",", skipinitialspace=True)]
+    except (OSError, UnicodeError, csv.Error) as error:
+        raise SystemExit(f"{path}: {error}; want a CSV or TSV file in UTF-8") from None
+    rows = [row if tabs else [row[-1], *row[:-1]] for row in lines if any(row)]
+    if rows and not tabs and rows[0][0] not in LABELS:
+        del rows[0]  # the header
+    for row in rows:
+        if row[0] not in LABELS or len(row) != len(rows[0]):
+            raise SystemExit(f"{path} has the row {row}; want {len(rows[0])} cells, and a label of {', '.join(LABELS)}")
+    labels = torch.tensor([LABELS[row[0]] for row in rows])
     if labels.all() or not labels.any():
         raise SystemExit(f"{path} needs both positive rows, labelled 1 or >50K, and others")
     return torch.tensor([[feature(*cell) for cell in enumerate(row[1:])] for row in rows]), labels
