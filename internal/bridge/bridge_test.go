@@ -119,7 +119,7 @@ func TestAStepThatOutlastsItsSliceCountsOnce(t *testing.T) {
 func TestSettingsMirrorGo(t *testing.T) {
 	var got communicator.Config
 	err := Decode(`{"seeds": "a:1,b:2", "max_bytes": 9007199254740993, "timeout": 0.5, "checkpoints": {"every": 60},
-		"compression": {"pull": "fp16"}, "certificates": {"ca": "x"}, "mode": {"kind": "geo", "max_steps": 3, "combine": "sum"}}`, &got)
+		"compression": {"pull": "fp16"}, "certificates": {"ca": "x"}, "mode": {"kind": "geo", "max_steps": 3e0, "combine": "sum"}}`, &got)
 	want := communicator.Config{
 		Seeds: []string{"a:1", "b:2"}, MaxBytes: 9007199254740993, Timeout: time.Second / 2, Checkpoints: communicator.Checkpoints{Every: time.Minute},
 		Compression: communicator.Compression{Pull: compress.FP16{}}, Certificates: communicator.Certificates{CA: "x"},
@@ -129,7 +129,7 @@ func TestSettingsMirrorGo(t *testing.T) {
 		t.Fatalf("got %+v, %v", got, err)
 	}
 	for settings, words := range map[string]string{
-		`[]`: "JSON object", `{} {}`: "JSON object", `{"jobs": "x"}`: "jobs is unknown", `{"job": 1}`: "want text", `{"fresh": "yes"}`: "fresh",
+		`[]`: "JSON object", `{} {}`: "JSON object", `{"jobs": "x"}`: "jobs is unknown", `{"job": 1}`: "want text", `{"max_merge": 1.5}`: "whole number", `{"fresh": "yes"}`: "fresh",
 		`{"mode": {"kind": "diloco", "outer": {"kind": "sgd", "speed": 1}}}`: "speed is unknown", `{"mode": 3}`: "one of async", `{"logger": "loud"}`: "debug",
 	} {
 		if err := Decode(settings, new(communicator.Config)); !errors.Is(err, protocol.ErrInvalid) || !strings.Contains(err.Error(), words) {

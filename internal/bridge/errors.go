@@ -49,6 +49,9 @@ func Code(err error) int {
 	if isPending(err) {
 		return 1
 	}
+	if errors.Is(err, protocol.ErrUnconfirmed) && (errors.Is(err, protocol.ErrStopped) || errors.Is(err, protocol.ErrSuspended)) {
+		err = protocol.ErrUnconfirmed // which is the news to whoever cut a stop short
+	}
 	if i := slices.IndexFunc(kinds, func(kind error) bool { return errors.Is(err, kind) }); i >= 0 {
 		return -1 - i
 	}

@@ -83,6 +83,11 @@ func convert(_, to reflect.Type, value any) (any, error) {
 	case to == reflect.TypeFor[time.Duration]() && numeric:
 		seconds, err := number.Float64()
 		return Seconds(seconds), err
+	case (to.Kind() == reflect.Int || to.Kind() == reflect.Int64) && numeric && strings.ContainsAny(string(number), ".eE"):
+		if whole, _ := number.Float64(); whole == math.Trunc(whole) && math.Abs(whole) <= 1<<53 {
+			return int64(whole), nil
+		}
+		return nil, Invalid("got %s, want a whole number", number)
 	case to.Kind() == reflect.String && numeric:
 		return nil, Invalid("got the number %s, want text", number)
 	case to == reflect.TypeFor[[]string]() && named:
@@ -95,7 +100,7 @@ func convert(_, to reflect.Type, value any) (any, error) {
 		return geo.ParseRule(name)
 	case to == reflect.TypeFor[*slog.Logger]():
 		var level slog.Level
-		if level.UnmarshalText([]byte(name)) != nil {
+		if level.UnmarshalText([]byte(strings.TrimSuffix(name, "ing"))) != nil {
 			return nil, Invalid("got %v, want debug, info, warn or error", value)
 		}
 		return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil

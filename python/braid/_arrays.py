@@ -15,7 +15,7 @@ Array: TypeAlias = NDArray[Any]
 ArrayLike: TypeAlias = Any
 
 FLOAT32 = np.dtype(np.float32)
-_SEQUENCES = (list, tuple, range)
+_PLAIN_IDS = (list, tuple, range, int)
 
 # The element types of braid.h, by name.
 TYPES = {
@@ -53,6 +53,8 @@ def type_of(dtype: np.dtype[Any], what: str) -> int:
 
 def view(source: ArrayLike, what: str) -> Array:
     if isinstance(source, np.ndarray | np.generic):
+        if hasattr(source, "filled"):
+            raise TypeError(f"{what} is a masked array, and its mask would be lost; pass its filled()")
         return np.asarray(source)
     try:
         return np.asarray(memoryview(source))
@@ -93,7 +95,7 @@ def expect(array: Array, shape: tuple[int, ...], what: str) -> int:
 
 def ids(source: ArrayLike, what: str) -> Array:
     """Returns 64-bit ids. A negative one stands for the unsigned id with its bits."""
-    if isinstance(source, _SEQUENCES):
+    if isinstance(source, _PLAIN_IDS):
         # NumPy would make floats of a list that has both small ids and those over 63 bits.
         items = np.array(source, dtype=object)
         wrong = [item for item in items.flat if not isinstance(item, int | np.integer) or not -(2**63) <= int(item) < 2**64]

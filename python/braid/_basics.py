@@ -270,7 +270,8 @@ def resume(num_workers: int, num_servers: int = 0, global_rank: int | None = -1,
 
     Shards are found by gossip, so BytePS's `num_servers` and `context` have no effect.
     """
-    run(lib.braid_resume, world().handle, -1 if global_rank is None else operator.index(global_rank), operator.index(num_workers))
+    place = -1 if global_rank is None else _calls.integer(global_rank, "the rank")
+    run(lib.braid_resume, world().handle, place, _calls.integer(num_workers, "the size"))
     world().locate()
 
 

@@ -4,8 +4,11 @@ import ctypes
 import dataclasses
 import json
 import math
+import operator
 import os
+import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from ._library import Bytes, lib
 
 PENDING = 1
 SLICE = 0.1
+_REFUSED, _UNCONFIRMED = -7, -8
 
 _ERRORS: dict[int, type[Exception]] = {
     -1: errors.InvalidError,
@@ -24,8 +28,8 @@ _ERRORS: dict[int, type[Exception]] = {
     -4: errors.SuspendedError,
     -5: errors.ReadOnlyError,
     -6: errors.MismatchError,
-    -7: errors.RefusedError,
-    -8: errors.UnconfirmedError,
+    _REFUSED: errors.RefusedError,
+    _UNCONFIRMED: errors.UnconfirmedError,
     -9: errors.UnreachableError,
     -10: errors.ShardLostError,
     -11: errors.FencedError,
@@ -52,29 +56,43 @@ def check(status: int) -> None:
         raise failure(status)
 
 
-def wait(call: int, timeout: float | None) -> int:
-    """Returns the call's status, or cancels it at the timeout."""
-    deadline = math.inf if timeout is None else time.monotonic() + timeout
+def report(error: Exception) -> None:
+    """Prints an error that cannot be raised."""
+    print(f"braid: {error}", file=sys.stderr)
+
+
+def deadline(timeout: float | None) -> float:
+    if timeout is not None and math.isnan(timeout):
+        raise errors.InvalidError("the timeout is NaN; want seconds, or None")
+    return math.inf if timeout is None else time.monotonic() + timeout
+
+
+def _wait(call: int, timeout: float | None, progress: Callable[[], object] | None) -> int:
+    end, seen = deadline(timeout), progress and progress()
     while True:
-        left = deadline - time.monotonic()
-        status: int = lib.braid_wait(call, max(0, min(left, SLICE)))
+        status: int = lib.braid_wait(call, max(0, min(end - time.monotonic(), SLICE)))
         if status != PENDING:
             return status
-        if left <= SLICE:
+        if progress and seen != (seen := progress()):
+            end = deadline(timeout)
+        if time.monotonic() >= end:
             return int(lib.braid_cancel(call))
 
 
-def run(function: Any, *args: object, timeout: float | None = None) -> None:
-    """Calls a function that may wait. When this returns or raises, the library is done with the arguments."""
+def run(function: Any, *args: object, timeout: float | None = None, progress: Callable[[], object] | None = None) -> None:
+    """Calls a function that may wait. When this returns or raises, the library is done with the arguments.
+
+    The timeout starts again whenever `progress` returns something new.
+    """
     call = ctypes.c_int64()
     try:
         status = function(*args, call)
         if status == PENDING:
-            status = wait(call.value, timeout)
+            status = _wait(call.value, timeout, progress)
     except BaseException:
         # A signal's handler may raise before the status is stored, so only the call tells what is under way.
-        if call.value:
-            lib.braid_cancel(call)
+        if call.value and (status := lib.braid_cancel(call)) in (_REFUSED, _UNCONFIRMED):
+            report(failure(status))
         raise
     if status:
         raise failure(status)
@@ -119,11 +137,20 @@ def text(value: str, what: str = "name") -> bytes:
     return os.fsencode(value)
 
 
+def integer(value: int, what: str) -> int:
+    """Refuses what ctypes would wrap around."""
+    if not -(2**63) <= (value := operator.index(value)) < 2**63:
+        raise errors.InvalidError(f"{what} is {value}; want an integer of 64 bits")
+    return value
+
+
 def path(value: str | os.PathLike[str]) -> bytes:
     return text(os.fspath(value), "path")
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, type):
+        raise TypeError(f"a setting is the class {value.__name__}; write {value.__name__}(...)")
     if dataclasses.is_dataclass(value):
         fields = {name: field for name, field in vars(value).items() if field is not None}
         return fields | ({"kind": value.kind} if hasattr(value, "kind") else {})
@@ -133,7 +160,7 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, range):
         return list(value)
-    raise TypeError(f"{value!r} cannot be a setting; want a number, a str, a list, or one of braid's declarations")
+    raise TypeError(f"a setting has the type {type(value).__name__}; want a number, a str, a list, or one of braid's declarations")
 
 
 def settings(**fields: object) -> bytes:

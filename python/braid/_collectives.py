@@ -1,6 +1,7 @@
 """Collectives on NumPy arrays, and on anything with the buffer protocol or DLPack.
 
-The forms that end in an underscore work in place, without a copy. A list of arrays makes one grouped operation.
+The forms that end in an underscore work in place, without a copy. A list of arrays makes one grouped operation,
+except in push_pull and alltoall.
 """
 
 from __future__ import annotations
@@ -100,6 +101,8 @@ def _start(
 def _describe(
     kind: int, dtype: np.dtype[Any], what: str, background: bool, prescale_factor: float = 1, postscale_factor: float = 1, **terms: Any
 ) -> Operation:
+    if unknown := terms.keys() - {"op", "root", "splits", *ReduceOptions.__annotations__}:
+        raise TypeError(f"{min(unknown)} is not an option; want op, or one of {', '.join(ReduceOptions.__annotations__)}")
     # Booleans are moved, but not combined.
     element = _arrays.TYPES["uint8"] if dtype.kind == "b" and "op" not in terms else _arrays.type_of(dtype, what)
     return _operations.operation(kind, element, background=background, prescale=prescale_factor, postscale=postscale_factor, **terms)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -15,6 +14,7 @@ from ._data import Data
 from ._library import Bytes, lib
 from ._network import Checkpoints, NodeSettings, Path, Seeds
 from ._variables import Dense, Table
+from .errors import Error, InvalidError
 from .modes import Codecs, Mode
 from .optim import Rule
 from .sparse import Init
@@ -78,15 +78,32 @@ class Communicator:
         self._object = Object()
         self._handle = self._object.handle
         self._attached: list[Array] = []
-        self._mode = mode or "async"
+        self._mode, self._read_only = mode or "async", settings.get("read_only")
         check(lib.braid_communicator(_calls.settings(seeds=seeds, job=job, mode=mode, **settings), self._handle))
 
     def __enter__(self) -> Self:
         self.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.stop()
+    def __exit__(self, _kind: object, cause: BaseException | None, _traceback: object) -> None:
+        try:
+            self._leave(isinstance(cause, KeyboardInterrupt))
+        except (Error, TimeoutError) as error:
+            if cause is None:
+                raise
+            _calls.report(error)  # the cause is what a handler looks for
+
+    def _leave(self, interrupted: bool = False) -> None:
+        if interrupted or _exit.interrupted():
+            self._stop(timeout=_exit.PATIENCE, progress=lambda: self.traffic()["bytes_received"])
+        else:
+            self.stop()
+
+    def _stop(self, **limits: Any) -> None:
+        try:
+            run(lib.braid_stop, self._handle, **limits)
+        finally:
+            _exit.unregister(self._leave)
 
     @property
     def mode(self) -> Mode:
@@ -95,15 +112,12 @@ class Communicator:
 
     def start(self, timeout: float | None = None) -> None:
         """Joins the cluster and the job, and registers the variables declared so far."""
-        _exit.register(self.stop)
+        _exit.register(self._leave)
         run(lib.braid_start, self._handle, timeout=timeout)
 
     def stop(self, timeout: float | None = None) -> None:
         """Flushes and leaves the job. It is safe to repeat. If it is cut short, unanswered pushes are unconfirmed."""
-        try:
-            run(lib.braid_stop, self._handle, timeout=timeout)
-        finally:
-            _exit.unregister(self.stop)
+        self._stop(timeout=timeout)
 
     def is_running(self) -> bool:
         """Reports whether it has started, and has neither been stopped nor failed."""
@@ -111,6 +125,7 @@ class Communicator:
 
     def dense(self, name: str, initial: ArrayLike | None = None, rule: Rule | None = None, **options: Unpack[Options]) -> Dense:
         """Declares a dense variable, and copies its initial float32 values. A read-only communicator needs only the name."""
+        self._need_rule(name, rule)
         what = f"the initial array for {name!r}"
         if initial is None or isinstance(initial, list | tuple):
             array = np.array(initial or (), np.float32)
@@ -124,9 +139,14 @@ class Communicator:
 
     def table(self, name: str, dim: int | None = None, rule: Rule | None = None, **options: Unpack[TableOptions]) -> Table:
         """Declares a table. A read-only communicator needs only the name."""
+        self._need_rule(name, rule)
         table = Table(name, dim)
         check(lib.braid_table(self._handle, text(name), _calls.settings(dim=dim, rule=rule, **options), table._handle))
         return table
+
+    def _need_rule(self, name: str, rule: Rule | None) -> None:
+        if rule is None and not self._read_only:
+            raise InvalidError(f"{name!r} has no rule; give one such as braid.optim.SGD(rate=0.1)")
 
     def attach(self, name: str, values: ArrayLike, **options: Unpack[Options]) -> None:
         """Keeps float32 or float64 values, which the program changes in place, in step under Geo or DiLoCo.
@@ -144,7 +164,7 @@ class Communicator:
     def data(self, name: str, chunks: int) -> Data:
         """Declares the chunks 0 to chunks-1, which the job leases to its trainers."""
         data = Data(self)
-        check(lib.braid_data(self._handle, text(name), operator.index(chunks), data._object.handle))
+        check(lib.braid_data(self._handle, text(name), _calls.integer(chunks, "the number of chunks"), data._object.handle))
         return data
 
     def step(self, timeout: float | None = None) -> None:
@@ -174,6 +194,8 @@ class Communicator:
     def publish(self, name: str, data: ArrayLike, timeout: float | None = None) -> None:
         """Flushes, then shares up to 256 MiB of bytes under a name. Checkpoints keep them."""
         array = _arrays.readable(data, f"the data for {name!r}")
+        if array.dtype.hasobject:
+            raise TypeError(f"the data for {name!r} has dtype {array.dtype}; want bytes, such as from pickle.dumps")
         run(lib.braid_publish, self._handle, text(name), _arrays.address(array), array.nbytes, timeout=timeout)
 
     def wait_for(self, name: str, timeout: float | None = None) -> bytes:

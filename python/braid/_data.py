@@ -2,10 +2,9 @@
 
 import contextlib
 import ctypes
-import operator
 from collections.abc import Iterator
 
-from ._calls import Object, run
+from ._calls import Object, integer, run
 from ._library import lib
 from .errors import Error
 
@@ -23,8 +22,7 @@ class Data:
             try:
                 yield chunk
             except GeneratorExit:
-                with contextlib.suppress(Error):  # a communicator that has ended holds no lease
-                    self.release(chunk)
+                self._drop(chunk)
                 raise
             self.done(chunk)
 
@@ -35,17 +33,22 @@ class Data:
             run(lib.braid_lease, self._object.handle, bool(wait), chunk, timeout=timeout)
         except BaseException:
             if chunk.value >= 0:  # it came together with an interruption
-                self.release(chunk.value)
+                self._drop(chunk.value)
             raise
         return chunk.value if chunk.value >= 0 else None
 
     def done(self, chunk: int) -> None:
         """Says that all the chunk's pushes are made. It counts once the mode has sent them."""
-        run(lib.braid_end_lease, self._object.handle, operator.index(chunk), 1)
+        run(lib.braid_end_lease, self._object.handle, integer(chunk, "the chunk"), 1)
 
     def release(self, chunk: int) -> None:
         """Gives a chunk back unfinished."""
-        run(lib.braid_end_lease, self._object.handle, operator.index(chunk), 0)
+        run(lib.braid_end_lease, self._object.handle, integer(chunk, "the chunk"), 0)
+
+    def _drop(self, chunk: int) -> None:
+        """Is release on the way out, which needs no answer. A communicator that has ended holds no lease."""
+        with contextlib.suppress(Error, TimeoutError):
+            run(lib.braid_end_lease, self._object.handle, chunk, 0, timeout=0)
 
     def progress(self) -> dict[str, int]:
         """Counts the chunks: all, done, leased and repeated."""

@@ -45,6 +45,8 @@ def view(source: Any, what: str) -> NDArray[Any]:
     device = source.__dlpack_device__()[0]
     if device not in _ON_HOST:
         raise InvalidError(f"{what} is on DLPack device {device!r}; copy it to host memory")
+    if getattr(source, "is_neg", bool)():  # PyTorch would export the values without their sign
+        raise InvalidError(f"{what} is a negated view; pass its resolve_neg()")
     try:
         capsule = source.__dlpack__(max_version=(1, 0))
     except TypeError:  # a producer from before DLPack 1

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import socket
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _calls
+from . import _calls, _exit
 from ._calls import Object, check, run
 from ._library import lib
 from .errors import UnreachableError
@@ -90,4 +91,5 @@ class Group(Object):
 
 def _stop(node: Object) -> None:
     if node.handle.value:
-        run(lib.braid_stop, node.handle)
+        with contextlib.suppress(TimeoutError):
+            run(lib.braid_stop, node.handle, timeout=_exit.PATIENCE if _exit.interrupted() else None)

@@ -106,7 +106,7 @@ class _Library:
         try:
             library = ctypes.CDLL(str(PATH))
         except OSError as error:
-            raise _unusable(error) from None
+            raise _unusable(f"it does not load, and may be built for another system ({error})") from None
         function = library[name]
         if name == "braid_error":
             function.restype = c_char_p

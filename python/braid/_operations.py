@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import ctypes
 import enum
 import functools
-import operator
+import itertools
+import os
 import struct
 import threading
 import time
@@ -16,7 +18,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from . import _calls
 from ._arrays import Array
-from ._calls import PENDING, SLICE
+from ._calls import PENDING, SLICE, integer
 from ._group import Group
 from ._library import Bytes, lib
 from .errors import InvalidError
@@ -79,10 +81,11 @@ def operation(
         raise TypeError(f"the op is {op!r}; want Sum, Average, Min, Max, Product or Adasum")
     if not prescale or not postscale:
         raise InvalidError("a scale of 0 would erase the tensor; use 1 for none")
-    described = Operation(kind, element, op or 0, *map(operator.index, (root, priority, version)), background)
+    described = Operation(kind, element, op or 0, integer(root, "the root"), background=background)
+    described.priority, described.version = integer(priority, "the priority"), integer(version, "the version")
     described.prescale, described.postscale = (0 if scale == 1 else scale for scale in (prescale, postscale))
     described.compression = None if compression is None else _calls.text(compression, "compression")
-    described.split_array = None if splits is None else (c_int64 * len(splits))(*splits)
+    described.split_array = None if splits is None else (c_int64 * len(splits))(*(integer(split, "a split") for split in splits))
     described.splits = ctypes.cast(described.split_array, c_void_p)
     described.address = ctypes.addressof(described)
     return described
@@ -99,9 +102,9 @@ _ONE_SLICE = (SLICE,)
 _address = struct.Struct("P").pack
 
 # Operations keep their tensors until the library has reported their end, whatever becomes of the handle.
-_under_way: set[Handle[Any]] = set()
-# After so many, those that have ended let go, in case nobody waits for them.
-_SWEEP = 4096
+_under_way: collections.OrderedDict[Handle[Any], None] = collections.OrderedDict()
+# Past so many, each new one has two others let go if they have ended, in case nobody waits for them.
+_FEW = 8
 
 
 class Handle(Generic[R]):
@@ -143,7 +146,7 @@ class Handle(Generic[R]):
             return self._result
 
     def _end_within(self, timeout: float) -> None:
-        deadline = time.monotonic() + timeout
+        deadline = _calls.deadline(timeout)
         if not self._lock.acquire(timeout=min(max(0, timeout), threading.TIMEOUT_MAX)):
             raise TimeoutError("the operation has not ended, and another thread waits for it too")
         try:
@@ -166,7 +169,7 @@ class Handle(Generic[R]):
                 self._error = _calls.failure(status)
             elif self._outputs is not list:
                 self._outputs = self._outputs().copy  # so that they are freed even if nobody waits
-            _under_way.discard(self)
+            _under_way.pop(self, None)
 
 
 def start(
@@ -193,14 +196,14 @@ def start(
     if described.kind not in IN_PLACE:
         outputs, rows = _expect_outputs(handle, group, described, [shape for _, shape in tensors])
     label = None if name is None else _calls.text(name)
-    if len(_under_way) % _SWEEP == _SWEEP - 1:
-        settle(0)
-    _under_way.add(handle)
+    if len(_under_way) >= _FEW:
+        _sweep()
+    _under_way[handle] = None
     try:
         status = lib.braid_collect(group.handle, described.address, label, packed, len(tensors), outputs, rows, call)
     finally:
         if not call.value:
-            _under_way.discard(handle)
+            _under_way.pop(handle, None)
     if status < 0:
         raise _calls.failure(status)
     return handle
@@ -226,6 +229,23 @@ def _expect_outputs(handle: Handle[Any], group: Group, described: Operation, sha
     else:
         handle._outputs = lambda: [output(i) for i in range(len(shapes))]
     return outputs, rows
+
+
+def _sweep() -> None:
+    for oldest in list(itertools.islice(_under_way, 2)):
+        if not oldest.poll():
+            with contextlib.suppress(KeyError):  # another thread has seen its end
+                _under_way.move_to_end(oldest)
+            return
+
+
+def _forget_waiters() -> None:
+    """A forked child has none of the threads that hold the locks."""
+    for handle in _under_way:
+        handle._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_waiters)
 
 
 def settle(seconds: float) -> None:

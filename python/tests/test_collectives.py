@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from conftest import run
 from numpy.testing import assert_array_equal
 
 import braid
-from braid import _arrays, _operations, errors
+from braid import _arrays, errors
 
 
 def check_reductions(r):
@@ -60,10 +61,12 @@ def check_handles(r):
     while not late.poll():
         pass
     assert late.wait() == late.wait() == 1
-    for _ in range(2 * _operations._SWEEP):
-        braid.broadcast_async(np.ones(1), 0)
+    dropped = []
+    for _ in range(100):
+        dropped.append(weakref.ref(array := np.ones(1)))
+        braid.broadcast_async_(array, 0)
         braid.barrier()
-    assert len(_operations._under_way) < _operations._SWEEP
+    assert sum(array() is not None for array in dropped) < 20
 
 
 def check_errors(r):
@@ -78,6 +81,9 @@ def check_errors(r):
         (lambda: braid.allreduce(np.ones(1), "sum"), TypeError, "want Sum"),
         (lambda: braid.allreduce(np.ones(1), prescale_factor=0), ValueError, "scale of 0"),
         (lambda: braid.broadcast(np.ones(1), 3), ValueError, "root 3"),
+        (lambda: braid.broadcast(np.ones(1), 2**64), ValueError, "root is 18446744073709551616"),
+        (lambda: braid.allreduce(np.ma.array([1], mask=[1])), TypeError, "masked"),
+        (lambda: braid.allreduce(np.ones(1), average=False), TypeError, "average is not an option; want op, or one of name"),
         (lambda: braid.alltoall(np.ones(3), [3]), ValueError, "each of 3 ranks"),
         (lambda: braid.barrier(braid.ProcessSet([0])), ValueError, "add_process_set"),
         (lambda: braid.add_process_set([0, 3]), ValueError, "from 0 to 2"),
@@ -177,5 +183,7 @@ def test_dlpack_tensors_are_not_copied():
         braid.allreduce_(tensor[1:], postscale_factor=3)
         assert tensor.tolist() == [1, 3, 3]
         assert braid.allgather(torch.arange(6).reshape(2, 3).T).tolist() == [[0, 3], [1, 4], [2, 5]]
+        with pytest.raises(ValueError, match="resolve_neg"):
+            braid.allreduce(torch.tensor([1 + 2j]).conj().imag)
     finally:
         braid.shutdown()

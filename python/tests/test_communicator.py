@@ -137,6 +137,19 @@ def test_a_wrong_setting_is_named(settings, words):
         braid.Communicator(**settings)
 
 
+def test_other_wrong_arguments_are_named(c):
+    for call, kind, words in [
+        (lambda: braid.Communicator(secret=b"hunter2"), TypeError, "type bytes; want a number, a str, a list, or one of braid's [a-z]*$"),
+        (lambda: braid.Communicator(mode=braid.Geo), TypeError, r"write Geo\("),
+        (lambda: c.dense("ruleless", [1]), ValueError, "braid.optim.SGD"),
+        (lambda: c.data("d", 2**64 + 3), ValueError, "64 bits"),
+        (lambda: c.publish("p", np.array([{}])), TypeError, "dtype object"),
+        (lambda: c.wait_for("never", timeout=float("nan")), ValueError, "NaN"),
+    ]:
+        with pytest.raises(kind, match=words):
+            call()
+
+
 def test_the_environment_is_read_afresh(shard, monkeypatch):
     monkeypatch.setenv("BRAID_SEEDS", shard.addr)
     with braid.Communicator(job="by the environment") as c:

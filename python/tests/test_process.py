@@ -1,6 +1,7 @@
 """Forks, signals and exits."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -57,7 +58,7 @@ def test_a_forked_child_gets_errors_and_leaves_its_parent_alone():
     os.write(release, b".")
     assert os.waitpid(child, 0)[1] == 0
     """
-    assert "at exit" not in run(python(program)).stdout
+    assert "braid: " not in run(python(program)).stdout
 
 
 @pytest.mark.parametrize("transport", ["", "tcp"])
@@ -85,7 +86,7 @@ def test_workers_forked_before_the_first_call_train_and_flush(shard):
     def work():
         c = braid.Communicator(sys.argv[1], "workers", mode=braid.Geo(combine="sum"))
         c.start()
-        c.dense("w", [0], SGD(1)).push(-one)
+        threading.Timer(0.1, c.dense("w", [0], SGD(1)).push, [-one]).start()  # which outlives this function
     workers = [multiprocessing.get_context("fork").Process(target=work) for _ in range(8)]
     [worker.start() for worker in workers]
     [worker.join() for worker in workers]
@@ -94,7 +95,7 @@ def test_workers_forked_before_the_first_call_train_and_flush(shard):
     assert value(shard, "workers") == 8
 
 
-@pytest.mark.parametrize("end", ["pass", "sys.exit(3)", "raise KeyboardInterrupt"])
+@pytest.mark.parametrize("end", ["pass", "sys.exit(3)", "raise ValueError"])
 def test_exit_flushes_and_leaves(shard, end):
     # Under Geo nothing would be sent for 100 steps. The program keeps no reference to anything.
     program = f"""
@@ -167,6 +168,10 @@ def test_ctrl_c_leaves_a_collective_under_way(shard):
         interrupt(lambda: braid.allreduce(np.ones(1 << 20), braid.Sum, name="a"))
         handle = braid.allreduce_async(one, braid.Sum, name="b")
         interrupt(handle.wait)
+        with handle._lock:  # as a thread that waits would hold it
+            forker = threading.Thread(target=lambda: os.fork() or os._exit(pytest.raises(braid.errors.ForkedError, handle.wait) and 7))
+            forker.start(), forker.join()
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
         heard = []
         signal.signal(signal.SIGALRM, lambda *_: heard.append(braid.barrier()))  # a handler that calls braid, and raises nothing
         signal.setitimer(signal.ITIMER_REAL, 0.2)
@@ -182,3 +187,51 @@ def test_ctrl_c_leaves_a_collective_under_way(shard):
     with subprocess.Popen(commands[1]) as other:
         run(commands[0], timeout=90)
     assert other.returncode == 0
+
+
+FROZEN = """
+import subprocess
+shard = subprocess.Popen(["braid", "shard", "--bind", "127.0.0.1:0"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+c = braid.Communicator(shard.stdout.readline().strip(), timeout=3600)
+w = c.dense("w", one, SGD(1))
+def freeze():
+    w.push_pull(one)
+    shard.send_signal(signal.SIGSTOP)
+    os.waitpid(shard.pid, os.WUNTRACED)
+    w.push(one)
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "with c:\n for _ in c.data('d', 1): freeze(); raise KeyboardInterrupt",
+        "c.start(); freeze(); raise KeyboardInterrupt",
+        "c.start(); freeze(); threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start(); c.stop()",
+    ],
+)
+def test_one_ctrl_c_leaves_a_frozen_shard_and_says_what_is_lost(program):
+    # Handlers run in reverse, so this one follows braid's.
+    first = "import atexit; atexit.register(lambda: shard.kill())"
+    ended = run([sys.executable, "-c", first + PRELUDE + FROZEN + program], timeout=60, check=False)
+    assert ended.returncode == -signal.SIGINT, ended.stdout
+    assert "1 of 2 pushes unconfirmed" in ended.stdout
+
+
+def test_a_lost_shard_and_a_short_stop_raise_their_own_errors():
+    lost = """
+    with pytest.raises(braid.errors.ShardLostError), c:
+        freeze()
+        shard.kill()
+        c.flush()
+    """
+    short = """
+    c.start()
+    freeze()
+    try:
+        pytest.raises(braid.errors.UnconfirmedError, c.stop, timeout=0)
+    finally:
+        shard.kill()
+    """
+    for program in (lost, short):
+        run(python(FROZEN + textwrap.dedent(program)), timeout=60)
