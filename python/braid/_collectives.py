@@ -14,9 +14,10 @@ import numpy as np
 
 from . import _arrays, _operations
 from ._arrays import Array, ArrayLike, address
-from ._basics import Average, ProcessSet, global_process_set
+from ._basics import Average, ProcessSet, Sum, global_process_set
 from ._operations import ALLGATHER, ALLREDUCE, ALLTOALL, BROADCAST, PUSH_PULL, REDUCESCATTER, Handle, Operation, Output, ReduceOp
 from ._signals import root_in
+from .errors import InvalidError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -60,6 +61,15 @@ class ReduceOptions(Options, total=False):
     prescale_factor: float
     postscale_factor: float
     compression: str | None
+
+
+def choose(op: ReduceOp | None, average: bool | None) -> ReduceOp:
+    """Settles Horovod's two ways to name a reduction."""
+    if op is not None and average is not None:
+        raise InvalidError("got both op and average; pass only op")
+    if isinstance(average, ReduceOp | str):  # any of which would be true
+        raise TypeError(f"the second argument is average, and got {average!r}; pass op= and name= by keyword")
+    return op if op is not None else Average if average is None or average else Sum
 
 
 def _copy(source: ArrayLike, what: str) -> Array:

@@ -71,9 +71,7 @@ def allreduce_(
     op: ReduceOp | None = None,
 ) -> NDArray:
     """Combines every rank's tensor in place, by default into their Average, and returns it."""
-    if op is not None and average is not None:
-        raise InvalidError("got both op and average; pass only op")
-    op = op if op is not None else Average if average is None or average else Sum
+    op = _collectives.choose(op, average)
     scales: Any = {"prescale_factor": prescale_factor, "postscale_factor": postscale_factor}
     _in_place(partial(_collectives.allreduce_, op=op, name=name, priority=priority, process_set=process_set, **scales), [tensor])
     return tensor

@@ -400,6 +400,19 @@ def callbacks_on_an_unbuilt_model(rank):
 
 
 @check
+def spellings_of_other_libraries(rank):
+    assert hvd.push_pull(tf.ones(1), version=3, priority=1, name="a", is_average=False) == 2
+    with pytest.raises(TypeError, match="op= and name="):
+        hvd.allreduce(tf.ones(1), hvd.Sum)
+    optimizer = hvd.DistributedOptimizer(sgd())
+    x = keras.Variable(0.0)
+    type(optimizer).from_config(optimizer.get_config()).apply([tf.constant(rank - 0.5)], [x])
+    assert x.numpy() == 0
+    with pytest.warns(UserWarning, match="momentum"):
+        hvd.callbacks.LearningRateWarmupCallback(0.1, momentum_correction=True)
+
+
+@check
 def ctrl_c_ends_a_wait_in_a_graph(rank):
     # The products are costly enough for TensorFlow to leave the calling thread.
     step = tf.function(lambda x: [hvd.allreduce(x @ x), x @ (x + 1)]).get_concrete_function(tf.ones((300, 300)))

@@ -350,6 +350,27 @@ def check_overlap(gloo):
     loss.backward()
 
 
+def check_ctrl_c_in_backward(gloo):
+    model = wrap(nn.Linear(4, 4))
+    loss = model(torch.ones(4)).sum()
+    if dist.get_rank() == 0:
+        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            loss.backward()
+    dist.barrier(gloo)
+    if dist.get_rank() > 0:
+        loss.backward()
+    dist.barrier()
+
+
+def check_a_reduced_loss_is_freed(_):
+    loss = torch.ones(1)
+    kept = weakref.ref(loss)
+    dist.all_reduce(loss)
+    del loss
+    assert kept() is None
+
+
 def check_sharded_models(gloo):
     """FSDP and ZeRO call more of a group than DDP does."""
     if not NEWER:
@@ -395,6 +416,8 @@ CHECKS = [
     check_groups,
     check_ddp,
     check_overlap,
+    check_ctrl_c_in_backward,
+    check_a_reduced_loss_is_freed,
     check_sharded_models,
     check_new_init,
 ]

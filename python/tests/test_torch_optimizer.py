@@ -162,6 +162,55 @@ def check_gradients_that_share_memory(_rank, size):
     assert b.grad.eq(2 * size).all()
 
 
+def check_gradients_of_transposed_parameters(_rank, size):
+    a, b = nn.Parameter(torch.ones(300, 300)), nn.Parameter(torch.ones(300, 300))
+    optimizer = hvd.DistributedOptimizer(SGD([a, b]), op=hvd.Sum)
+    (torch.ones(1, 300) @ (a.t() + b.t())).sum().backward()
+    optimizer.synchronize()
+    assert a.grad.data_ptr() != b.grad.data_ptr()
+    assert a.grad.eq(size).all()
+    assert b.grad.eq(size).all()
+
+
+def check_namesakes_never_cross(rank, size):
+    pair = [nn.Parameter(torch.zeros(2)) for _ in range(2)]
+    optimizers = [hvd.DistributedOptimizer(torch.optim.SGD([weight], 1), op=hvd.Sum) for weight in pair]
+    (pair[0] + 2 * pair[1]).sum().backward()
+    for optimizer in optimizers:
+        optimizer.step()
+        optimizer.zero_grad()
+    assert [weight[0].item() for weight in pair] == [-size, -2 * size]
+    pair[rank % 2].sum().backward()
+    errors = []
+    for optimizer in optimizers:
+        try:
+            optimizer.step()
+        except hvd.HorovodInternalError as error:
+            errors.append(str(error))
+    assert "give each model's named_parameters a prefix" in errors[0]
+
+
+def check_changing_gradients_too_soon_is_refused(_rank, _size):
+    model = network()
+    optimizer = hvd.DistributedOptimizer(SGD(model.parameters()))
+    loss_of(model, 0).backward()
+    nn.utils.clip_grad_norm_(model.parameters(), 0.01)
+    with pytest.raises(AssertionError, match="before clipping"):
+        optimizer.step()
+    alike(model, network(), 0)
+
+
+def check_a_grad_scaler_waits_by_itself(_rank, _size):
+    def step(model, optimizer, loss, _):
+        scaler = torch.amp.GradScaler("cpu")
+        optimizer.zero_grad()
+        scaler.scale(loss(model)).backward()
+        scaler.step(optimizer)
+
+    if hasattr(torch.amp, "GradScaler"):
+        compare(SGD, step)
+
+
 def check_unused_parameters(rank, size):
     for groups in (None, 1):
         weights = [nn.Parameter(torch.zeros(2)) for _ in range(size + 1)]

@@ -104,12 +104,6 @@ def reduce_all(
     return [slices(value) if isinstance(value, tf.IndexedSlices) else next(dense) for value in values]
 
 
-def _choose(op: ReduceOp | None, average: bool | None) -> ReduceOp:
-    if op is not None and average is not None:
-        raise InvalidError("got both op and average; pass only op")
-    return op if op is not None else Average if average is None or average else Sum
-
-
 @plain
 def allreduce(
     tensor: Value,
@@ -145,7 +139,7 @@ def grouped_allreduce(
     """Is allreduce of each tensor, in one operation for each dtype."""
     reduce, gather = partial(_collectives.allreduce, name=name), partial(_collectives.allgather, name=name)
     scales = prescale_factor, postscale_factor
-    return reduce_all(list(tensors), _choose(op, average), compression, process_set, *scales, reduce=reduce, gather=gather)
+    return reduce_all(list(tensors), _collectives.choose(op, average), compression, process_set, *scales, reduce=reduce, gather=gather)
 
 
 @plain
@@ -161,12 +155,15 @@ def push_pull(
     *,
     name: str | None = None,
     priority: int = 0,
+    version: int = 0,
+    is_average: bool | None = None,
 ) -> Value:
     """Is an allreduce whose Sum or Average is made on the cluster's shards, if it has any."""
     if enable_async:
         raise InvalidError("push_pull is always synchronous; for async training, use braid.Communicator with mode=Async()")
-    reduce = partial(_collectives.push_pull, name=name, priority=priority)
-    return reduce_all([tensor], _choose(op, average), compression, global_process_set, reduce=reduce)[0]
+    reduce = partial(_collectives.push_pull, name=name, priority=priority, version=version)
+    average = average if is_average is None else is_average
+    return reduce_all([tensor], _collectives.choose(op, average), compression, global_process_set, reduce=reduce)[0]
 
 
 @plain

@@ -100,7 +100,7 @@ def DistributedOptimizer(
 
     def set_attribute(self: Any, attribute: str, value: object) -> None:
         # A LossScaleOptimizer clears this in the optimizer that it wraps, and would skip steps on some ranks only.
-        if attribute == "loss_scale_factor" and value is None:
+        if attribute == "loss_scale_factor" and value is None and attribute in vars(self):
             raise InvalidError(
                 "ranks must agree on an overflow, so loss scaling goes inside: "
                 "pass DistributedOptimizer(keras.optimizers.LossScaleOptimizer(optimizer))"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import weakref
 import zlib
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from .._basics import ProcessSet, global_process_set, size
 from .._operations import ALLREDUCE, Handle
-from ..errors import InvalidError
+from ..errors import InvalidError, MismatchError
 from . import _issue
 from ._compression import Compressor
 from ._ops import sparse_allreduce_async
@@ -31,6 +32,7 @@ class Slot:
     passes: int = 0
     hooks: list[Any] = dataclasses.field(default_factory=list)
     retired: bool = False
+    sent: tuple[Tensor, int] | None = None  # the gradient that is under way, and its version then
 
     def takes_part(self) -> bool:
         return self.parameter.requires_grad or self.passes > 0
@@ -48,6 +50,9 @@ class Bucket:
 
 # By the parameter's id. Two exchanges would race on one gradient, so the newer takes it over.
 _hooked: weakref.WeakValueDictionary[int, Exchange] = weakref.WeakValueDictionary()
+_exchanges: weakref.WeakSet[Exchange] = weakref.WeakSet()
+_serials = itertools.count()
+_NAMESAKES = "if two optimizers have parameters of one name, give each model's named_parameters a prefix"
 
 
 def abandon_all() -> None:
@@ -68,6 +73,9 @@ class Exchange:
         self.slots: dict[int, Slot] = {}
         self.pending = False  # whether a backward pass has run since the last finish
         self.under_way: list[tuple[Handle[Any], Callable[[Any], None]]] = []
+        self.disturbed: str | None = None  # a parameter whose gradient the program changed while it was under way
+        self._serial, self._names_sent = next(_serials), set[str]()
+        _exchanges.add(self)
         weakref.finalize(self, _unhook_all, self.slots)
 
     def is_active(self) -> bool:
@@ -106,7 +114,7 @@ class Exchange:
     def _arrive(self, slot: Slot) -> None:
         if not self.is_active():
             return
-        bucket, self.pending = slot.bucket, True
+        bucket, self.pending, self.disturbed = slot.bucket, True, None
         if bucket.sent or slot.passes >= self.passes:
             raise AssertionError(
                 f"the gradient of {slot.name!r} was computed more than backward_passes_per_step={self.passes} times before step(); "
@@ -120,6 +128,14 @@ class Exchange:
             if not bucket.missing:
                 self._send(bucket)
 
+    def _turn(self, name: str) -> int:
+        """Says which other optimizers have the name under way. Calls of one name match by order, so ranks must agree on that."""
+        self._names_sent.add(name)
+        if len(_exchanges) == 1:
+            return 0
+        others = (other for other in _exchanges if other is not self and other.process_set is self.process_set)
+        return sum(1 if other._serial < self._serial else 1 << 12 for other in others if name in other._names_sent)
+
     def _send(self, bucket: Bucket) -> None:
         bucket.sent = True
         slots, tensors, contexts = [], [], []
@@ -127,7 +143,10 @@ class Exchange:
             if not slot.takes_part():
                 continue
             grad = _gradient(slot)
+            slot.sent = grad, grad._version
             if slot.sparse_dim and not self.sparse_as_dense:
+                if self._turn(slot.name):
+                    raise InvalidError(f"a sparse gradient named {slot.name!r} is under way already; {_NAMESAKES}")
                 handle = sparse_allreduce_async(grad, slot.name, self.terms["op"], self.process_set)
                 self.under_way.append((handle, functools.partial(_store, slot)))
                 continue
@@ -140,10 +159,12 @@ class Exchange:
             for slot, result, context in zip(slots, [results] if isinstance(results, Tensor) else results, contexts, strict=True):
                 _store(slot, self.compression.decompress(result, context))
 
-        if len(bucket.slots) == 1 and slots:
-            self.under_way.append((_issue.one(ALLREDUCE, tensors[0], slots[0].name, self.process_set, self.terms, True, True), store))
-        elif slots:
-            terms = self.terms | {"version": bucket.version}
+        if not slots:
+            return
+        terms = self.terms | {"version": bucket.version + self._turn(slots[0].name)}
+        if len(bucket.slots) == 1:
+            self.under_way.append((_issue.one(ALLREDUCE, tensors[0], slots[0].name, self.process_set, terms, True, True), store))
+        else:
             self.under_way.append((_issue.many(ALLREDUCE, tensors, slots[0].name, self.process_set, terms, True, True), store))
 
     def finish(self) -> None:
@@ -151,16 +172,20 @@ class Exchange:
         if retired := next((slot for slot in self.slots.values() if slot.retired), None):
             raise InvalidError(f"a newer DistributedOptimizer has taken over {retired.name!r}; give each parameter to only one")
         try:
-            active = self.is_active()
+            active, self.disturbed = self.is_active(), None
             for slot in self.slots.values():
+                if slot.sent and slot.sent[0]._version != slot.sent[1]:
+                    self.disturbed = slot.name
                 if not slot.hooks:
                     self._hook(slot)
                 if active and not slot.bucket.sent:
                     self._send(slot.bucket)
             for handle, store in self.under_way:
                 store(handle.wait())
-        except BaseException:
+        except BaseException as error:
             self.abandon()
+            if isinstance(error, MismatchError) and len(_exchanges) > 1:
+                raise MismatchError(f"{error}; {_NAMESAKES}") from None
             raise
         self._clear()
 
@@ -172,17 +197,14 @@ class Exchange:
 
     def _clear(self) -> None:
         self.pending, self.under_way = False, []
+        self._names_sent.clear()
         for slot in self.slots.values():
-            slot.passes, slot.bucket.missing, slot.bucket.sent = 0, None, False
+            slot.passes, slot.sent, slot.bucket.missing, slot.bucket.sent = 0, None, None, False
 
 
 def _unshare(grad: Tensor | None) -> Tensor | None:
-    """Copies a gradient that views other memory: autograd would keep it as .grad while the backward pass still reads that memory.
-
-    A linear layer's gradient is a view too, but of a matrix that is all its own.
-    """
-    base = None if grad is None else grad._base
-    return None if grad is None or base is None or (grad.dim() == 2 and base.shape == grad.shape) else grad.clone()
+    """Copies a gradient that views other memory: autograd would keep it as .grad while the backward pass still reads that memory."""
+    return None if grad is None or grad._base is None else grad.clone()
 
 
 def _gradient(slot: Slot) -> Tensor:

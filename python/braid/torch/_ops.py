@@ -71,6 +71,8 @@ def _from(root_rank: int, process_set: ProcessSet) -> dict[str, Any]:
 
 
 def _pushing(average: bool | None, is_average: bool | None, version: int, priority: int) -> dict[str, Any]:
+    if type(average) is int:  # which some lists of BytePS's arguments have as the version
+        raise UnsupportedError(f"the second argument is average, and got {average}; pass a bool, and version= by keyword")
     if average is None:
         average = True if is_average is None else is_average
     elif is_average is not None:

@@ -30,12 +30,16 @@ class _Distributed:
     _inner: Optimizer
     _exchange: Exchange
     _names: dict[int, str]
-    _synchronized = _skipping = False
+    _synchronized = _skipping = _scaling = False
 
     def __init__(self, inner: Optimizer, exchange: Exchange, names: dict[int, str]) -> None:
         vars(self).update(_inner=inner, _exchange=exchange, _names=names)
 
     def __getattr__(self, name: str) -> Any:
+        # GradScaler.step asks this just before it unscales the gradients in place, which leaves no other trace.
+        if name == "_step_supports_amp_scaling" and self._exchange.pending:
+            self.synchronize()
+            self._scaling = True
         return getattr(self._inner, name)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -89,7 +93,8 @@ class _Distributed:
 
     def step(self, closure: Callable[[], Any] | None = None, **options: Any) -> Any:
         """Synchronizes, and takes the optimizer's step. With a closure, it synchronizes after each call of that."""
-        if self._skipping:
+        scaled, self._scaling = self._scaling and not self._exchange.pending, False
+        if self._skipping or scaled:
             if self._exchange.under_way:
                 raise AssertionError("step() under skip_synchronize() would use gradients that are under way; call synchronize() first")
         elif closure is None or self._exchange.pending:
@@ -97,15 +102,25 @@ class _Distributed:
                 warnings.warn("step() after synchronize() exchanges the gradients again; put it under skip_synchronize()", stacklevel=2)
             self.synchronize()
         try:
+            self._refuse_disturbed()
             return self._inner.step(**options) if closure is None else self._inner.step(lambda: self._evaluate(closure), **options)
         finally:
             self._synchronized = False
+
+    def _refuse_disturbed(self) -> None:
+        if name := self._exchange.disturbed:
+            self._exchange.disturbed = None
+            raise AssertionError(
+                f"the gradient of {name!r} was changed while it was being exchanged, so the ranks would drift apart; "
+                "call synchronize() before clipping or unscaling, and then step() under skip_synchronize()"
+            )
 
     def _evaluate(self, closure: Callable[[], Any]) -> Any:
         exchange, self._synchronized = self._exchange, False
         loss = closure()
         if exchange.pending or not (self._synchronized or self._skipping):
             self.synchronize()
+        self._refuse_disturbed()
         if isinstance(self._inner, torch.optim.LBFGS) and exchange.is_active():  # it decides by the loss, so all need the same
             return allreduce(torch.as_tensor(loss).detach(), name="braid/loss", op=exchange.terms["op"], process_set=exchange.process_set)
         return loss
@@ -113,6 +128,7 @@ class _Distributed:
     def zero_grad(self, *args: Any, **options: Any) -> None:
         if self._exchange.pending:
             raise AssertionError("zero_grad() after backward() would race with the exchange; call step() or synchronize() first")
+        self._exchange.disturbed, self._scaling = None, False
         self._inner.zero_grad(*args, **options)
 
     def state_dict(self) -> dict[str, Any]:

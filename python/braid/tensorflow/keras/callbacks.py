@@ -2,6 +2,7 @@
 
 # ruff: noqa: ARG002
 
+import warnings
 from typing import Any, TypeAlias
 
 import keras
@@ -56,8 +57,17 @@ class MetricAverageCallback(keras.callbacks.Callback):  # type: ignore[misc]
 class LearningRateWarmupCallback(keras.callbacks.Callback):  # type: ignore[misc]
     """Raises the learning rate, batch by batch, from initial_lr / size() to initial_lr. Momentum is not corrected."""
 
-    def __init__(self, initial_lr: float, warmup_epochs: float = 5, *, steps_per_epoch: int | None = None, verbose: int = 0) -> None:
+    def __init__(
+        self,
+        initial_lr: float,
+        warmup_epochs: float = 5,
+        momentum_correction: bool = False,
+        steps_per_epoch: int | None = None,
+        verbose: int = 0,
+    ) -> None:
         super().__init__()
+        if momentum_correction:
+            warnings.warn("braid's warm-up does not correct momentum", stacklevel=2)
         if not warmup_epochs > 0:
             raise InvalidError(f"warmup_epochs is {warmup_epochs}; want a positive number, or leave the callback out")
         self._rate, self._epochs, self._steps, self._verbose = initial_lr, warmup_epochs, steps_per_epoch, verbose

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import itertools
 import queue
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch._C._distributed_c10d import Work as BaseWork
 from torch.futures import Future
@@ -55,6 +58,10 @@ class Waiters:
                 thread.join(max(0, deadline - time.monotonic()))
 
 
+def _is_for_join() -> bool:
+    return any(frame.f_code.co_name == "notify_join_context" for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe(1)), 12))
+
+
 class Keeper:
     """Holds the works that PyTorch's C++ may still use.
 
@@ -67,7 +74,7 @@ class Keeper:
         self._unused: collections.deque[Work] = collections.deque(maxlen=16)
 
     def hold(self, work: Work, tensors: Sequence[Tensor]) -> None:
-        number = len(tensors) == 1 and tensors[0].numel() == 1
+        number = len(tensors) == 1 and tensors[0].numel() == 1 and _is_for_join()
         (self._numbers if number else self._unused).append(work)
 
     def release(self, work: Work) -> None:
@@ -152,4 +159,11 @@ class Work(BaseWork):
             complete()
         else:
             self._waiters.run(complete)
+            if threading.current_thread() is threading.main_thread() and torch._C._current_graph_task_id() >= 0:
+                torch.autograd.Variable._execution_engine.queue_callback(self._end_backward)
         return future
+
+    def _end_backward(self) -> None:
+        """Waits just before DDP would, in C++, where Ctrl-C could not end it. A failure reaches DDP through the future."""
+        with contextlib.suppress(Error, TimeoutError):
+            self._finish(self.limit)
