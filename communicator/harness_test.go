@@ -10,8 +10,10 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -201,6 +203,23 @@ func (p *process) stop() {
 	if err := p.cmd.Wait(); err != nil {
 		p.t.Fatalf("%v: %s", err, said)
 	}
+	p.reservePort()
+}
+
+// reservePort keeps the system from giving a dead node's port to another test's, which the survivors would then join.
+// The port still refuses connections, and a node that asks for it by number gets it.
+func (p *process) reservePort() {
+	addr, err := netip.ParseAddrPort(p.addr)
+	if err != nil || runtime.GOOS != "linux" || !addr.Addr().Is4() {
+		return
+	}
+	syscall.ForkLock.RLock()
+	socket := must(syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0))
+	syscall.CloseOnExec(socket)
+	syscall.ForkLock.RUnlock()
+	p.t.Cleanup(func() { syscall.Close(socket) })
+	check(p.t, syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	_ = syscall.Bind(socket, &syscall.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())}) // it may be in use again, or in a namespace
 }
 
 // push has a child trainer push ones so many times and flush, and returns its ledger.
@@ -217,6 +236,7 @@ func (p *process) push(n int) (applied, unconfirmed int) {
 func (p *process) kill() {
 	_ = p.cmd.Process.Kill()
 	_ = p.cmd.Wait()
+	p.reservePort()
 }
 
 // freeze returns once the process has stopped.
