@@ -18,6 +18,7 @@ if "BRAID_LIBRARY" not in os.environ:
     subprocess.run([ROOT / "tools" / "build"], check=True)
     os.environ["BRAID_LIBRARY"] = str(ROOT / "bin" / "libbraid.so")
 if not os.environ.get("BRAID_TEST_RANK"):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it, and so would its children
     os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "python"), str(ROOT / "python" / "tests")])
     os.environ["PATH"] = os.pathsep.join([str(BRAID.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
     os.environ["OMP_NUM_THREADS"] = "1"

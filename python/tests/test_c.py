@@ -27,7 +27,7 @@ def test_misuse_gets_errors(tmp_path):
 @full
 def test_misuse_and_threads_under_the_race_detector(tmp_path):
     run(["go", "build", "-race", "-buildmode=c-archive", "-o", tmp_path / "libbraid.a", "./cmd/libbraid"], cwd=ROOT, timeout=900)
-    run([*CC, ROOT / "cmd/libbraid/testdata/misuse.c", tmp_path / "libbraid.a", "-o", tmp_path / "misuse"])
+    run([*CC, "-no-pie", ROOT / "cmd/libbraid/testdata/misuse.c", tmp_path / "libbraid.a", "-o", tmp_path / "misuse"])
     assert "DATA RACE" not in run([tmp_path / "misuse"]).stdout
 
 
