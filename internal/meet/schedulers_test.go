@@ -132,7 +132,9 @@ func TestSchedulerTorchrun(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, nodes, "lab", false, "torchrun")
 	torchrun := func(machine int, env string, args ...string) *process {
-		return s.start(machine, env, slices.Concat([]string{"torchrun", "--nproc-per-node=2", "--no-python"}, args, []string{self(t), "sum"})...)
+		// OpenMP names a file there by its process id, which is 1 on both machines.
+		apart := []string{"sh", "-c", `mount -t tmpfs tmpfs /dev/shm && exec "$@"`, "sh"}
+		return s.start(machine, env, slices.Concat(apart, []string{"torchrun", "--nproc-per-node=2", "--no-python"}, args, []string{self(t), "sum"})...)
 	}
 	wantSums(t, 2, 2, torchrun(0, "", "--standalone"))
 	wantSums(t, 4, 2,

@@ -124,39 +124,44 @@ class Handle(Generic[R]):
 
     def poll(self) -> bool:
         """Reports whether the operation has ended, well or not."""
-        if self in _under_way and self._lock.acquire(blocking=False):
-            try:
-                self._ask(lib.braid_wait, (0,))
-            finally:
-                self._lock.release()
+        self._try(0, lib.braid_wait, (0,))
         return self not in _under_way
 
     def wait(self, timeout: float | None = None) -> R:
         """Returns the result, as often as it is called. After a timeout or Ctrl-C the operation goes on."""
         if timeout is not None:
             self._end_within(timeout)
-        with self._lock:
-            while self in _under_way:
+        # The lock goes inside the loop: Python 3.13 skips a with's exit if a signal's handler raises where a loop at its top turns.
+        while True:
+            with self._lock:
                 self._ask(lib.braid_wait, _ONE_SLICE)
-            if self._error:
-                raise self._error
-            if self._finish:
-                self._result = self._finish(self._outputs())
-                self._finish, self._outputs, self._keep = None, list, None
-            return self._result
+                if self not in _under_way:
+                    if self._error:
+                        raise self._error
+                    if self._finish:
+                        self._result = self._finish(self._outputs())
+                        self._finish, self._outputs, self._keep = None, list, None
+                    return self._result
 
     def _end_within(self, timeout: float) -> None:
         deadline = _calls.deadline(timeout)
-        if not self._lock.acquire(timeout=min(max(0, timeout), threading.TIMEOUT_MAX)):
-            raise TimeoutError("the operation has not ended, and another thread waits for it too")
+        while self in _under_way and (left := min(deadline - time.monotonic(), SLICE)) > 0:
+            self._try(left, lib.braid_wait, (left,))
+        asked = self._try(0, lib.braid_cancel)  # which only says who is missing
+        if self in _under_way:
+            raise _calls.failure(PENDING) if asked else TimeoutError("the operation has not ended, and another thread waits for it too")
+
+    def _try(self, patience: float, function: Any, *args: tuple[float]) -> bool:
+        """Asks, unless another thread keeps doing so."""
+        held: list[bool] = []
         try:
-            while self in _under_way and (left := deadline - time.monotonic()) > 0:
-                self._ask(lib.braid_wait, (min(left, SLICE),))
-            self._ask(lib.braid_cancel)  # which only says who is missing
-            if self in _under_way:
-                raise _calls.failure(PENDING)
+            held[:] = map(self._lock.acquire, (True,), (patience,))  # as in _ask
+            if held[0]:
+                self._ask(function, *args)
+            return held[0]
         finally:
-            self._lock.release()
+            if held and held[0]:
+                self._lock.release()
 
     def _ask(self, function: Any, *args: tuple[float]) -> None:
         if self not in _under_way:

@@ -167,7 +167,9 @@ def test_ctrl_c_leaves_a_collective_under_way(shard):
     if braid.rank() == 0:
         interrupt(lambda: braid.allreduce(np.ones(1 << 20), braid.Sum, name="a"))
         handle = braid.allreduce_async(one, braid.Sum, name="b")
-        interrupt(handle.wait)
+        for _ in range(3):
+            interrupt(handle.wait)
+            assert not handle._lock._is_owned()
         with handle._lock:  # as a thread that waits would hold it
             forker = threading.Thread(target=lambda: os.fork() or os._exit(pytest.raises(braid.errors.ForkedError, handle.wait) and 7))
             forker.start(), forker.join()
