@@ -295,7 +295,7 @@ def test_threads_share_a_variable(c):
 
 
 def test_a_shard_drains_and_a_job_is_dropped():
-    with braid.serve() as first, braid.serve(seeds=first.addr, expect=2) as second:
+    with braid.serve(expect=2) as first, braid.serve(seeds=first.addr) as second:
         with braid.Communicator(second.addr, "moved") as c:
             w = c.dense("w", [7], SGD(1))
             w.pull()
