@@ -1,4 +1,4 @@
-"""Times small calls on two ranks. bench/collectives runs it, and makes the same calls from Go."""
+"""Times small calls on two ranks. bench/internal/ranks runs it, and makes the same calls from Go."""
 
 import gc
 import os

@@ -1,6 +1,6 @@
-"""Sums ResNet-50's gradients over two ranks, by Gloo in three ways and by braid in two, in turns. bench/collectives runs it."""
+"""Sums ResNet-50's gradients over two ranks, by braid and Gloo in turns, or by Horovod. Usage: gradients.py braid|horovod TURNS"""
 
-import statistics
+import importlib
 import sys
 import tempfile
 import time
@@ -11,8 +11,6 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
-
-import braid.torch as hvd
 
 BUCKET_VALUES = 25 * 2**20 // 4  # DistributedDataParallel's default
 
@@ -41,7 +39,7 @@ def buckets(grads: list[Tensor]) -> list[list[Tensor]]:
     return found
 
 
-def contenders(grads: list[Tensor]) -> list[Callable[[], None]]:
+def gloo_ways(grads: list[Tensor]) -> list[Callable[[], None]]:
     parts = buckets(grads)
     flats = [torch.empty(sum(map(torch.numel, part))) for part in parts]
 
@@ -65,40 +63,50 @@ def contenders(grads: list[Tensor]) -> list[Callable[[], None]]:
             for grad, summed in zip(part, flat.split([grad.numel() for grad in part]), strict=True):  # type: ignore[no-untyped-call]
                 grad.view(-1).copy_(summed)
 
-    def braid_each() -> None:  # as DistributedOptimizer does
-        wait([hvd.allreduce_async_(grad, op=hvd.Sum, name=f"grad {i}") for i, grad in enumerate(grads)])
-
-    def braid_grouped() -> None:
-        hvd.grouped_allreduce_(grads, op=hvd.Sum)
-
-    return [gloo_each, gloo_grouped, gloo_buckets, braid_each, braid_grouped]
+    return [gloo_each, gloo_grouped, gloo_buckets]
 
 
-def main() -> None:
-    warnings.simplefilter("ignore", FutureWarning)
-    hvd.init()
-    folder = tempfile.TemporaryDirectory()
-    dist.init_process_group("gloo", f"file://{hvd.broadcast_object(folder.name)}/store", rank=hvd.rank(), world_size=hvd.size())
-    grads = [torch.empty(shape) for shape in resnet50_shapes()][::-1]
-    assert (len(grads), sum(map(torch.numel, grads))) == (161, 25_557_032)
-    times: dict[Callable[[], None], list[float]] = {exchange: [] for exchange in contenders(grads)}
-    for _ in range(1 + 3 * int(sys.argv[1])):
-        for exchange, taken in times.items():
+def horovod_ways(hvd: Any, grads: list[Tensor]) -> list[Callable[[], None]]:
+    def each() -> None:  # as DistributedOptimizer does
+        for handle in [hvd.allreduce_async_(grad, op=hvd.Sum, name=f"grad {i}") for i, grad in enumerate(grads)]:
+            hvd.synchronize(handle)
+
+    def grouped() -> None:
+        hvd.grouped_allreduce_(grads, op=hvd.Sum, name="all")
+
+    return [each, grouped]
+
+
+def take_turns(hvd: Any, grads: list[Tensor], ways: list[Callable[[], None]], turns: int) -> None:
+    for turn in range(-2, turns):  # two warm up
+        for exchange in ways:
             for i, grad in enumerate(grads):
                 grad.fill_(i * (1 + hvd.rank()))
             hvd.barrier()
             began = time.perf_counter()
             exchange()
-            taken.append(max(hvd.allgather_object(time.perf_counter() - began)))
+            taken = max(hvd.allgather_object(time.perf_counter() - began))
             if not all(grad.min() == grad.max() == 3 * i for i, grad in enumerate(grads)):
                 sys.exit(f"{exchange.__name__} gave a wrong sum")
-    if hvd.rank() == 0:
-        for taken in times.values():
-            print("=", statistics.median(taken[1:]))
-    dist.destroy_process_group()
-    hvd.barrier()
-    folder.cleanup()
+            if turn >= 0 and hvd.rank() == 0:
+                print("=", taken)
+
+
+def main(library: str, turns: int) -> None:
+    warnings.simplefilter("ignore", FutureWarning)
+    hvd = importlib.import_module(f"{library}.torch")
+    hvd.init()
+    grads = [torch.empty(shape) for shape in resnet50_shapes()][::-1]
+    assert (len(grads), sum(map(torch.numel, grads))) == (161, 25_557_032)
+    if library == "horovod":
+        take_turns(hvd, grads, horovod_ways(hvd, grads), turns)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        dist.init_process_group("gloo", f"file://{hvd.broadcast_object(folder)}/store", rank=hvd.rank(), world_size=hvd.size())
+        take_turns(hvd, grads, horovod_ways(hvd, grads) + gloo_ways(grads), turns)
+        dist.destroy_process_group()
+        hvd.barrier()
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1], int(sys.argv[2]))

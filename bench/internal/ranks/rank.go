@@ -1,4 +1,4 @@
-package main
+package ranks
 
 import (
 	"context"
@@ -11,29 +11,35 @@ import (
 	"github.com/braid-ml/braid/collective"
 )
 
-// A role takes sizes in bytes, and reports figures in seconds.
-var roles = map[string]func(r rank, sizes []int) error{"allreduce": rank.allreduce, "overtake": rank.overtake, "loop": rank.loop, "calls": rank.calls}
+// A task takes sizes in bytes, and reports figures in seconds.
+var tasks = map[string]func(r rank, sizes []int) error{"allreduce": rank.allreduce, "overtake": rank.overtake, "loop": rank.loop, "calls": rank.calls}
 
 type rank struct {
 	*collective.Group
-	ctx context.Context
+	ctx  context.Context
+	turn time.Duration
 }
 
-func runRank(ctx context.Context, role string, args []string) (err error) {
-	sizes := make([]int, len(args))
-	for i, arg := range args {
+// runRank takes a task, the length of a turn, and sizes.
+func runRank(ctx context.Context, args []string) error {
+	if len(args) < 2 || tasks[args[0]] == nil {
+		return fmt.Errorf("%q is not a task and the length of a turn", args)
+	}
+	turn, err := time.ParseDuration(args[1])
+	if err != nil {
+		return err
+	}
+	sizes := make([]int, len(args)-2)
+	for i, arg := range args[2:] {
 		if sizes[i], err = strconv.Atoi(arg); err != nil {
 			return err
 		}
-	}
-	if roles[role] == nil {
-		return fmt.Errorf("there is no role %q", role)
 	}
 	g, err := collective.Init(ctx, collective.Config{Host: os.Getenv(hostVariable)})
 	if err != nil {
 		return err
 	}
-	return errors.Join(roles[role](rank{g, ctx}, sizes), g.Close())
+	return errors.Join(tasks[args[0]](rank{g, ctx, turn}, sizes), g.Close())
 }
 
 func (r rank) report(seconds ...float64) {
@@ -83,7 +89,7 @@ func (r rank) allreduce(sizes []int) error {
 		took, err := r.run(data, 2)
 		if err == nil && took < 1 { // which only a slow link passes
 			if took, err = r.run(data, 4); err == nil {
-				took, err = r.run(data, 2+int(turn.Seconds()/took))
+				took, err = r.run(data, 2+int(r.turn.Seconds()/took))
 			}
 		}
 		if err != nil {
@@ -94,19 +100,19 @@ func (r rank) allreduce(sizes []int) error {
 	return nil
 }
 
-// overtake times an urgent tensor alone, then half a second behind a large one, and then what is left of that.
+// overtake times an urgent tensor half a second behind a large one, and then what is left of that.
 func (r rank) overtake(sizes []int) error {
 	small, err := r.checked(sizes[0])
 	if err != nil {
 		return err
 	}
-	alone, err := r.run(small, 1)
+	_, err = r.run(small, 1)
 	h := collective.AllreduceAsync(r.Group, "large", make([]float32, sizes[1]/4), collective.Sum)
 	time.Sleep(500 * time.Millisecond)
 	began := time.Now()
 	urgent, failure := r.run(small, 1, collective.WithPriority(1))
 	_, last := h.Wait(r.ctx)
-	r.report(alone, urgent, time.Since(began).Seconds())
+	r.report(urgent, time.Since(began).Seconds())
 	return errors.Join(err, failure, last)
 }
 

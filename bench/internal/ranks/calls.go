@@ -1,4 +1,4 @@
-package main
+package ranks
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/braid-ml/braid/bench/internal/race"
 	"github.com/braid-ml/braid/collective"
 	"github.com/braid-ml/braid/communicator"
 	"github.com/braid-ml/braid/optim"
@@ -63,7 +64,7 @@ func (r rank) timeEach(calls ...func() error) error {
 			}
 			times[i] = time.Since(began).Seconds() * batches / smallCalls
 		}
-		r.report(median(times))
+		r.report(race.Of("", times...).Median)
 	}
 	return nil
 }
