@@ -4,8 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
+
+	"github.com/braid-ml/braid/bench/internal/wordsim"
 )
 
 const wordSimFormat = "WordSim-353 %.3f"
@@ -47,13 +48,13 @@ func (b *bench) word2vec(ctx context.Context) error {
 
 // prepareWords makes sure of the ratings, the corpus and braid.
 func (b *bench) prepareWords(ctx context.Context) error {
-	if _, err := os.Stat(b.ratingsFile()); err != nil {
+	if _, err := os.Stat(wordsim.Ratings(b.data)); err != nil {
 		return fmt.Errorf("%w: no ratings: %w; name the data sets' folder with -data", errSkip, err)
 	}
 	if b.corpus == "" {
-		text, err := output(exec.CommandContext(ctx, "sh", filepath.Join(b.data, "gcide.sh")))
+		text, err := wordsim.Corpus(ctx, b.data)
 		if err != nil {
-			return fmt.Errorf("%w: no corpus: %w", errSkip, err)
+			return fmt.Errorf("%w: %w", errSkip, err)
 		}
 		b.corpus = filepath.Join(b.temp, "gcide.txt")
 		if err := os.WriteFile(b.corpus, text, 0o600); err != nil {
@@ -64,6 +65,14 @@ func (b *bench) prepareWords(ctx context.Context) error {
 }
 
 func (b *bench) scoreWords(r *run) (err error) {
-	r.Score, _, err = wordSim(b.ratingsFile(), filepath.Join(b.out(), "vectors.txt"))
+	r.Score, _, err = wordsim.Score(wordsim.Ratings(b.data), filepath.Join(b.out(), "vectors.txt"))
+	return err
+}
+
+func (b *bench) printScore() error {
+	score, pairs, err := wordsim.Score(wordsim.Ratings(b.data), b.score)
+	if err == nil {
+		fmt.Printf(wordSimFormat+", on %d pairs\n", score, pairs)
+	}
 	return err
 }

@@ -1,10 +1,14 @@
-package main
+// Package wordsim owns the corpus on which the benchmarks train word vectors, and their score on WordSim-353.
+package wordsim
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"sort"
@@ -15,18 +19,23 @@ import (
 	"gonum.org/v1/gonum/stat"
 )
 
-func (b *bench) ratingsFile() string { return filepath.Join(b.data, "wordsim", "wordsim353.tsv") }
+// Ratings returns the file of people's ratings in the folder of data sets.
+func Ratings(data string) string { return filepath.Join(data, "wordsim", "wordsim353.tsv") }
 
-func (b *bench) printScore() error {
-	score, pairs, err := wordSim(b.ratingsFile(), b.score)
-	if err == nil {
-		fmt.Printf("WordSim-353 %.3f, on %d pairs\n", score, pairs)
+// Corpus returns the text of the dictionary, by the script in the folder of data sets.
+func Corpus(ctx context.Context, data string) ([]byte, error) {
+	var complaint bytes.Buffer
+	cmd := exec.CommandContext(ctx, "sh", filepath.Join(data, "gcide.sh"))
+	cmd.Stderr = &complaint
+	text, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("no corpus: %s: %w: %s", cmd, err, bytes.TrimSpace(complaint.Bytes()))
 	}
-	return err
+	return text, nil
 }
 
-// wordSim returns Spearman's correlation of people's ratings with the cosines, over the pairs whose words are known.
-func wordSim(ratingsFile, vectorsFile string) (score float64, pairs int, err error) {
+// Score returns Spearman's correlation of people's ratings with the cosines, over the pairs whose words are known.
+func Score(ratingsFile, vectorsFile string) (score float64, pairs int, err error) {
 	ratings, err := os.ReadFile(ratingsFile)
 	if err != nil {
 		return 0, 0, err
