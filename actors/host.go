@@ -38,9 +38,13 @@ func (h *hostActor) start() {
 	memory := quota.New(n.config.MaxMemory)
 	h.summer.Quota = memory
 	self.Host, self.Memory = cmp.Or(n.config.Host, ip), uint64(memory.Limit())
+	var retire func()
+	if n.config.Job == "" {
+		retire = func() { n.fail(errRetired) }
+	}
 	h.Host = host.New(host.Config{
 		Node: n, Self: self, Seeded: len(n.config.Seeds) > 0, Expect: n.config.Expect, Replicas: n.config.Replicas, Quota: memory,
-		Restores: n.restores, Announce: h.announce, Fail: n.fail,
+		Restores: n.restores, Announce: h.announce, Fail: n.fail, Retire: retire,
 		Spawn: func(create func(world.Post) *replica.Copy) (world.Post, func()) {
 			return spawnPartition(h.context, create)
 		},

@@ -3,6 +3,7 @@ package actors
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
@@ -69,6 +70,8 @@ type Peer struct {
 	// Job is empty for a shard.
 	Job string `json:"job,omitempty"`
 }
+
+var errRetired = protocol.Errorf(protocol.ErrStopped, `it was drained by "braid drain"`)
 
 // Shard is a parameter shard in this process.
 type Shard struct {
@@ -138,7 +141,7 @@ func (s *Shard) WatchPeers(ctx context.Context) iter.Seq[[]Peer] {
 // Done is closed once the shard has ended and released its port.
 func (s *Shard) Done() <-chan struct{} { return s.done }
 
-// Err returns nil until Done is closed, and then why: communicator.ErrStopped after Stop.
+// Err returns nil until Done is closed, and then why: communicator.ErrStopped after Stop, or after "braid drain".
 func (s *Shard) Err() error {
 	select {
 	case <-s.done:
@@ -167,7 +170,7 @@ func (s *Shard) Drain(ctx context.Context) error {
 	case <-s.node.ctx.Done():
 		err = context.Cause(s.node.ctx)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, errRetired) {
 		return fmt.Errorf("drain shard: %w", err)
 	}
 	return nil

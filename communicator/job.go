@@ -174,5 +174,6 @@ func DropJob(ctx context.Context, config Config) error {
 		return wrap(op, err)
 	}
 	defer connection.Node.Stop()
-	return wrap(op, session.Drop(ctx, connection))
+	_, err = session.Drop(ctx, connection, false)
+	return wrap(op, err)
 }

@@ -38,9 +38,10 @@ def _check_tools(root: Path) -> None:
         raise _missing(f'a C compiler, and "{compiler}" is not on the PATH; install gcc or clang, or name one in CC')
 
 
-def _build(root: Path, package: str, output: Path, *, shared: bool) -> None:
+def _build(root: Path, package: str, output: Path, release: str, *, shared: bool) -> None:
     mode = ["-buildmode=c-shared"] if shared else []
-    command = ["go", "build", *mode, "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", str(output), package]
+    flags = f"-ldflags=-s -w -X github.com/braid-ml/braid/internal/cli.release={release}"
+    command = ["go", "build", *mode, "-trimpath", "-buildvcs=false", flags, "-o", str(output), package]
     env = os.environ | {"CGO_ENABLED": str(int(shared)), "GOWORK": "off"}
     if subprocess.run(command, cwd=root, env=env, check=False).returncode:
         needs = "Go's modules, which the first build downloads, and the C library's headers (libc6-dev on Debian)"
@@ -53,8 +54,8 @@ class Hook(BuildHookInterface):  # type: ignore[type-arg]
         _check_tools(root)
         self._folder = tempfile.TemporaryDirectory()
         library, command = Path(self._folder.name, "libbraid.so"), Path(self._folder.name, "braid")
-        _build(root, "./cmd/libbraid", library, shared=True)
-        _build(root, "./cmd/braid", command, shared=False)
+        _build(root, "./cmd/libbraid", library, self.metadata.version, shared=True)
+        _build(root, "./cmd/braid", command, self.metadata.version, shared=False)
 
         for file in (library, root / "cmd" / "libbraid" / "braid.h"):
             if version == "editable":

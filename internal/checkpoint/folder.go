@@ -59,6 +59,14 @@ func Check(dir string) error {
 	return fmt.Errorf("%w; move that file away, or save to another folder", err)
 }
 
+// JobIn returns the job whose single checkpoint a save into dir would replace, or "". It verifies no data.
+func JobIn(dir string) string {
+	if m, err := readManifest(filepath.Join(dir, manifestName)); err == nil {
+		return m.Job
+	}
+	return ""
+}
+
 // lockFolder makes dir and waits for other saves into it. The lock dies with its process.
 func lockFolder(ctx context.Context, dir string) (*flock.Flock, error) {
 	lock, err := lockOf(dir)

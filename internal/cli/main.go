@@ -54,6 +54,7 @@ func rootCommand() *cobra.Command {
 		Short: "Train models on many processes, through parameter shards",
 		Example: `  # Word vectors from Go's own source, with two trainers and a shard
   braid train word2vec "$(go env GOROOT)/src/net" --trainers 2 --shards 1 --out vectors`,
+		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
@@ -62,7 +63,10 @@ func rootCommand() *cobra.Command {
 		Short: "Train a built-in model, on this machine or as one trainer of a cluster",
 		Example: `  braid train word2vec books/ --trainers 2 --shards 1 --out vectors
   braid train ctr train.csv --test test.csv --label clicked --out model`,
-	}, word2vecCommand(), ctrCommand()))
+	}, word2vecCommand(), ctrCommand()),
+		checkpointCommand(), drainCommand(), dropCommand(), completionCommand(), versionCommand())
+	root.SetVersionTemplate("{{.Version}}\n")
+	completeFlags(root)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
 	})

@@ -9,7 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/braid-ml/braid/communicator"
+	"github.com/braid-ml/braid/internal/admin"
+	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/session"
 )
 
 // networkFlags say how a process reaches its cluster.
@@ -42,6 +45,42 @@ func (f *networkFlags) resolve(cmd *cobra.Command) ([]string, error) {
 		return nil, invalid("--join is empty; give the HOST:PORT of a shard")
 	}
 	return seeds, f.securityFlags.resolve(cmd)
+}
+
+// resolveCluster is resolve for a command that is about a running cluster.
+func (f *networkFlags) resolveCluster(cmd *cobra.Command) ([]string, error) {
+	seeds, err := f.resolve(cmd)
+	if err == nil && len(seeds) == 0 {
+		err = invalid("name the cluster: add --join, or set BRAID_SEEDS")
+	}
+	return seeds, err
+}
+
+// visit joins the cluster for as long as do runs.
+func (f *networkFlags) visit(cmd *cobra.Command, do func(*admin.Cluster) error) error {
+	seeds, err := f.resolveCluster(cmd)
+	if err != nil {
+		return err
+	}
+	cluster, err := admin.Join(cmd.Context(), session.NodeConfig{
+		Network:  membership.Network{Bind: f.bind, Advertise: f.advertise, Seeds: seeds, Insecure: f.insecure},
+		Security: f.keys(), Timeout: f.timeout, Log: newLogger(cmd.ErrOrStderr(), slog.LevelInfo),
+	})
+	if err != nil {
+		return err
+	}
+	defer cluster.Leave()
+	return do(cluster)
+}
+
+// oneArgument says what the argument is, if there is not just one.
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 || args[0] == "" {
+			return invalid(`name one %s, as "braid status" shows it; see %q`, what, cmd.CommandPath()+" --help")
+		}
+		return nil
+	}
 }
 
 // config returns the settings with which a communicator reaches the seeds.

@@ -65,6 +65,10 @@ func (f *securityFlags) certificateArgs() []string {
 
 // checkKeys refuses keys that every child of a launcher would.
 func (f *securityFlags) checkKeys() error {
-	_, err := secure.Load(secure.Config{Secret: f.secret, Cert: f.certificates.Cert, Key: f.certificates.Key, CA: f.certificates.CA})
+	_, err := secure.Load(f.keys())
 	return err
+}
+
+func (f *securityFlags) keys() secure.Config {
+	return secure.Config{Secret: f.secret, Cert: f.certificates.Cert, Key: f.certificates.Key, CA: f.certificates.CA}
 }

@@ -115,6 +115,10 @@ func (f *shardFlags) serve(cmd *cobra.Command) error {
 	select {
 	case <-ctx.Done():
 	case <-shard.Done():
+		if errors.Is(shard.Err(), protocol.ErrStopped) {
+			f.cfg.Logger.Info("stopped: " + shard.Err().Error())
+			return nil
+		}
 		return fmt.Errorf("the shard ended: %w", shard.Err())
 	}
 	ctx = context.WithoutCancel(ctx)

@@ -84,17 +84,22 @@ func (m *Machine) renew(j *job, cause error) *job {
 }
 
 func (m *Machine) dropOnRequest(r *request) {
-	if j := m.jobs[r.GetDrop()]; j != nil {
-		if !m.certain(r, j) {
-			return
-		}
-		if n := len(j.trainers()); n > 0 {
-			m.refuse(r, protocol.ErrInvalid, "%d trainers are still in the job; stop them first", n)
-			return
-		}
-		m.drop(j, protocol.Errorf(protocol.ErrDropped, "the job was dropped"))
+	j := m.jobs[r.GetDrop()]
+	if j == nil {
+		m.answer(r, Answer{})
+		return
 	}
-	m.answer(r, Answer{})
+	if !r.Force && !m.certain(r, j) {
+		return
+	}
+	was := &wire.Outcome{Step: j.step, Trainers: uint32(len(j.trainers())), Saved: j.saved}
+	if was.Trainers > 0 && !r.Force {
+		m.answer(r, Answer{Outcome: was, Err: protocol.Errorf(protocol.ErrInvalid, "%d trainers are still in the job; stop them first", was.Trainers)})
+		return
+	}
+	was.Dropped = !j.empty() || j.failure != nil || was.Trainers > 0
+	m.drop(j, protocol.Errorf(protocol.ErrDropped, "the job was dropped"))
+	m.answer(r, Answer{Outcome: was})
 }
 
 func (j *job) blobBytes() (total int) {

@@ -34,6 +34,8 @@ type Config struct {
 	Announce func(cluster string, formed, orphan bool)
 	// Fail ends the shard.
 	Fail func(error)
+	// Retire ends a shard that has drained at another node's request. Without it, such requests are refused.
+	Retire func()
 }
 
 // Messages for Receive, beside calls.
@@ -90,7 +92,7 @@ func (h *Host) Council() *council.Council {
 // Send implements link.Target. A call for a partition goes there on its sender's goroutine.
 func (h *Host) Send(call *link.Call) {
 	switch call.Request.Op {
-	case wire.Op_OP_CONTROL, wire.Op_OP_COUNCIL, wire.Op_OP_TELL, wire.Op_OP_PING, wire.Op_OP_RAFT:
+	case wire.Op_OP_CONTROL, wire.Op_OP_COUNCIL, wire.Op_OP_TELL, wire.Op_OP_PING, wire.Op_OP_RAFT, wire.Op_OP_DRAIN:
 		h.post(call)
 	default:
 		h.routes.RLock()
@@ -115,12 +117,17 @@ func (h *Host) Receive(message any) {
 	case Caller:
 		if h.callers[m.Node] = true; !m.Up {
 			delete(h.callers, m.Node)
+			h.withdrawDrain(m.Node)
 		}
 		if h.stay != nil {
 			h.council.Caller(m.Node, m.Goodbye)
 		}
 	case Drain:
-		h.drain(m.Done)
+		if m.Done == nil {
+			h.withdrawDrain(h.Self.Name)
+		} else {
+			h.drain(h.Self.Name, m.Done)
+		}
 	case *link.Call:
 		h.serve(m)
 	case func():
@@ -171,6 +178,8 @@ func (h *Host) serve(call *link.Call) {
 		h.learn(r.Council)
 		h.answerPings(func(p ping) bool { return p.From == call.From })
 		h.pings = append(h.pings, ping{call, h.ticks + int(min(r.Cursor, pollTicks))})
+	case wire.Op_OP_DRAIN:
+		h.serveDrain(call)
 	case wire.Op_OP_TELL:
 		call.Finish(h.follow(r.Tell))
 	default:

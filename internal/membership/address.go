@@ -27,7 +27,7 @@ func Seeds(lists ...string) ([]string, error) {
 	seeds := strings.Fields(strings.ReplaceAll(strings.Join(lists, ","), ",", " "))
 	for _, seed := range seeds {
 		if host, port, err := split(seed); err != nil || host == "" || port == 0 {
-			return nil, protocol.Errorf(protocol.ErrInvalid, "seed %q: want HOST:PORT, such as 127.0.0.1:7946", seed)
+			return nil, protocol.Errorf(protocol.ErrInvalid, "seed %q: want HOST:PORT, such as 127.0.0.1:7946 or [::1]:7946", seed)
 		}
 	}
 	return seeds, nil
@@ -42,8 +42,8 @@ func split(hostPort string) (string, uint16, error) {
 	return host, uint16(port), err
 }
 
-// resolve returns the addresses of HOST:PORT, IPv4 first. An empty host is every interface.
-func resolve(ctx context.Context, hostPort string) ([]netip.AddrPort, error) {
+// Resolve returns the addresses of HOST:PORT, IPv4 first. An empty host is every interface.
+func Resolve(ctx context.Context, hostPort string) ([]netip.AddrPort, error) {
 	host, port, err := split(hostPort)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (n Network) awaitSeeds(ctx context.Context, timeout time.Duration) error {
 	defer cancel()
 	for cause := error(nil); len(n.Seeds) > 0; {
 		for _, seed := range n.Seeds {
-			_, err := resolve(ctx, seed)
+			_, err := Resolve(ctx, seed)
 			if err == nil {
 				return nil
 			}
@@ -94,7 +94,7 @@ func (n Network) plan(ctx context.Context, secured bool) (bind, advertise netip.
 
 	bind = netip.AddrPortFrom(route, 0)
 	if n.Bind != "" {
-		addrs, err := resolve(ctx, n.Bind)
+		addrs, err := Resolve(ctx, n.Bind)
 		if err != nil {
 			return invalid("bind %q: %v; want HOST:PORT, such as 127.0.0.1:7946", n.Bind, err)
 		}
@@ -114,7 +114,7 @@ func (n Network) plan(ctx context.Context, secured bool) (bind, advertise netip.
 	ip := bind.Addr()
 	switch {
 	case n.Advertise != "":
-		addrs, err := resolve(ctx, n.Advertise)
+		addrs, err := Resolve(ctx, n.Advertise)
 		if err != nil || addrs[0].Addr().IsUnspecified() {
 			return invalid("advertise %q: want the HOST:PORT at which others reach this node", n.Advertise)
 		}
@@ -138,7 +138,7 @@ func (n Network) plan(ctx context.Context, secured bool) (bind, advertise netip.
 func (n Network) route(ctx context.Context) (remote string, local netip.Addr) {
 	local = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	for _, seed := range n.Seeds {
-		addrs, err := resolve(ctx, seed)
+		addrs, err := Resolve(ctx, seed)
 		if err != nil {
 			continue // joining reports it
 		}

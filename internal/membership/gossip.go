@@ -103,7 +103,7 @@ func (g *Gossip) Announce(meta *wire.Member) {
 // Join exchanges member lists with every address of one seed, and returns nil if
 // any answered. It blocks until then, or until Close.
 func (g *Gossip) Join(seed string) error {
-	addrs, err := resolve(g.port.ctx, seed)
+	addrs, err := Resolve(g.port.ctx, seed)
 	if err != nil {
 		return err
 	}

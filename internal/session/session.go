@@ -134,12 +134,12 @@ func (s *Session) cancel(cause error) {
 	s.end(cause)
 }
 
-// Drop frees a job that has no trainers.
-func Drop(ctx context.Context, config Config) error {
+// Drop frees a job that has no trainers, or with force any job. The outcome describes what was there, even beside a refusal.
+func Drop(ctx context.Context, config Config, force bool) (*wire.Outcome, error) {
 	s := newSession(config, wire.Open_ROLE_READER)
 	defer s.Close(ctx, protocol.ErrStopped)
-	_, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Drop{Drop: config.Job}}, nil)
-	return err
+	outcome, _, err := s.ask(ctx, &wire.Control{Command: &wire.Control_Drop{Drop: config.Job}, Force: force}, nil)
+	return outcome, err
 }
 
 // Status describes the cluster.

@@ -1125,7 +1125,9 @@ type Control struct {
 	//	*Control_Reports
 	//	*Control_Stay
 	//	*Control_Drain
-	Command       isControl_Command `protobuf_oneof:"command"`
+	Command isControl_Command `protobuf_oneof:"command"`
+	// To `drop`: end the job's trainers too.
+	Force         bool `protobuf:"varint,40,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1337,6 +1339,13 @@ func (x *Control) GetDrain() uint64 {
 		}
 	}
 	return 0
+}
+
+func (x *Control) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 type isControl_Command interface {
@@ -1868,7 +1877,7 @@ type Outcome struct {
 	Run    uint64 `protobuf:"fixed64,10,opt,name=run,proto3" json:"run,omitempty"`
 	// It stays the same through restores, and changes when the job is dropped or started afresh.
 	Lineage uint64 `protobuf:"varint,11,opt,name=lineage,proto3" json:"lineage,omitempty"`
-	// Whether opening dropped what an earlier run left.
+	// Whether opening dropped what an earlier run left, or a drop found anything.
 	Dropped bool `protobuf:"varint,12,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// To a report: a shard that one of the waits is for, and that is not answering.
 	Silent *Shard `protobuf:"bytes,13,opt,name=silent,proto3" json:"silent,omitempty"`
@@ -2237,7 +2246,7 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\bsessions\x18\x05 \x03(\x06R\bsessions\x12/\n" +
 	"\btrainers\x18\x06 \x03(\v2\x13.braid.wire.TrainerR\btrainers\x12&\n" +
 	"\x05seats\x18\a \x03(\v2\x10.braid.wire.SeatR\x05seats\x12\x14\n" +
-	"\x05saved\x18\b \x01(\tR\x05saved\"\x94\x05\n" +
+	"\x05saved\x18\b \x01(\tR\x05saved\"\xaa\x05\n" +
 	"\aControl\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x06R\asession\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -2259,7 +2268,8 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\x06enlist\x18\x11 \x01(\v2\x12.braid.wire.EnlistH\x00R\x06enlist\x12/\n" +
 	"\areports\x18\x12 \x01(\v2\x13.braid.wire.ReportsH\x00R\areports\x12\x14\n" +
 	"\x04stay\x18\x13 \x01(\x06H\x00R\x04stay\x12\x16\n" +
-	"\x05drain\x18\x14 \x01(\x06H\x00R\x05drainB\t\n" +
+	"\x05drain\x18\x14 \x01(\x06H\x00R\x05drain\x12\x14\n" +
+	"\x05force\x18( \x01(\bR\x05forceB\t\n" +
 	"\acommand\"\xab\x01\n" +
 	"\x06Enlist\x12'\n" +
 	"\x05shard\x18\x01 \x01(\v2\x11.braid.wire.ShardR\x05shard\x12\x1a\n" +

@@ -62,6 +62,8 @@ const (
 	Op_OP_PING Op = 15
 	// Between voters: the body is a Raft message from byte `cursor` on, and with `full`, to its end.
 	Op_OP_RAFT Op = 16
+	// Has the shard `member` drain and then end. It is withdrawn if the caller goes first.
+	Op_OP_DRAIN Op = 20
 )
 
 // Enum value maps for Op.
@@ -84,6 +86,7 @@ var (
 		14: "OP_COPY",
 		15: "OP_PING",
 		16: "OP_RAFT",
+		20: "OP_DRAIN",
 	}
 	Op_value = map[string]int32{
 		"OP_UNSPECIFIED": 0,
@@ -103,6 +106,7 @@ var (
 		"OP_COPY":        14,
 		"OP_PING":        15,
 		"OP_RAFT":        16,
+		"OP_DRAIN":       20,
 	}
 )
 
@@ -1560,7 +1564,7 @@ const file_braid_wire_link_proto_rawDesc = "" +
 	"\amissing\x18\x0f \x03(\tR\amissing\x12\x18\n" +
 	"\acompany\x18\x10 \x01(\bR\acompany\x12\x12\n" +
 	"\x04mark\x18\x11 \x01(\x06R\x04mark\x12\x18\n" +
-	"\apartial\x18\x12 \x01(\bR\apartial*\xf9\x01\n" +
+	"\apartial\x18\x12 \x01(\bR\apartial*\x87\x02\n" +
 	"\x02Op\x12\x12\n" +
 	"\x0eOP_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1582,7 +1586,8 @@ const file_braid_wire_link_proto_rawDesc = "" +
 	"\bOP_FETCH\x10\r\x12\v\n" +
 	"\aOP_COPY\x10\x0e\x12\v\n" +
 	"\aOP_PING\x10\x0f\x12\v\n" +
-	"\aOP_RAFT\x10\x10B)Z'github.com/braid-ml/braid/internal/wireb\x06proto3"
+	"\aOP_RAFT\x10\x10\x12\f\n" +
+	"\bOP_DRAIN\x10\x14B)Z'github.com/braid-ml/braid/internal/wireb\x06proto3"
 
 var (
 	file_braid_wire_link_proto_rawDescOnce sync.Once
