@@ -62,6 +62,14 @@ func Resolve(ctx context.Context, hostPort string) ([]netip.AddrPort, error) {
 	return addrs, nil
 }
 
+// needsRoute reports whether the way to the seeds decides the node's address. A bind that plan refuses needs none.
+func (n Network) needsRoute(secured bool) bool {
+	host, _, err := split(n.Bind)
+	ip, _ := netip.ParseAddr(host)
+	everywhere := err == nil && (host == "" || ip.IsUnspecified())
+	return n.Bind == "" || everywhere && n.Advertise == "" && (secured || n.Insecure)
+}
+
 // awaitSeeds waits until some seed's name resolves. Until then there is no telling which interface to use.
 func (n Network) awaitSeeds(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -128,13 +136,17 @@ func (n Network) plan(ctx context.Context, secured bool) (bind, advertise netip.
 		private, _ := sockaddr.GetPrivateIP()
 		ip, _ = netip.ParseAddr(private)
 	}
+	if ip.Zone() != "" {
+		return invalid("%s is link-local, and gossip cannot name its interface to others; use a unique local or a global IPv6 address", ip)
+	}
 	if !ip.IsValid() {
 		return invalid("cannot tell at which address others reach %s; set --advertise (Config.Advertise)", n.Bind)
 	}
 	return bind, netip.AddrPortFrom(ip, 0), nil
 }
 
-// route returns the first seed beyond loopback, if any, and the local address that reaches the seeds.
+// route returns the local address that reaches the seeds, and the first of those that it reaches beyond loopback.
+// If there are such seeds and it reaches none, the address is invalid.
 func (n Network) route(ctx context.Context) (remote string, local netip.Addr) {
 	local = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	for _, seed := range n.Seeds {
@@ -148,13 +160,17 @@ func (n Network) route(ctx context.Context) (remote string, local netip.Addr) {
 			}
 			continue
 		}
-		// Connecting a UDP socket asks the routing table, and sends nothing.
-		c, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(addrs[0]))
-		if err != nil {
-			return seed, netip.Addr{}
+		remote = cmp.Or(remote, seed)
+		for _, addr := range addrs {
+			// Connecting a UDP socket asks the routing table, and sends nothing.
+			if c, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(addr)); err == nil {
+				c.Close()
+				return seed, c.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+			}
 		}
-		defer c.Close()
-		return seed, c.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+	}
+	if remote != "" {
+		return remote, netip.Addr{}
 	}
 	return "", local
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/braid-ml/braid/internal/secure"
 	"github.com/braid-ml/braid/internal/wire"
@@ -50,20 +51,23 @@ type Gossip struct {
 	meta   atomic.Pointer[wire.Member]
 	warned sync.Once
 
+	exchanges singleflight.Group // by address
+	joins     sync.WaitGroup
+
 	mu     sync.Mutex // memberlist panics if it is used after Shutdown
 	closed bool
 }
 
 // Start listens, as a cluster of one until Join.
 func Start(ctx context.Context, config Config) (*Gossip, error) {
-	if config.Bind == "" {
+	if config.needsRoute(config.Keys != nil) {
 		if err := config.awaitSeeds(ctx, config.Timeout); err != nil {
 			return nil, err
 		}
-		if config.Spread {
-			if remote, _ := config.route(ctx); remote == "" {
-				config.Bind = ":0"
-			}
+	}
+	if config.Bind == "" && config.Spread {
+		if remote, _ := config.route(ctx); remote == "" {
+			config.Bind = ":0"
 		}
 	}
 	bind, advertise, err := config.plan(ctx, config.Keys != nil)
@@ -100,24 +104,6 @@ func (g *Gossip) Announce(meta *wire.Member) {
 	}
 }
 
-// Join exchanges member lists with every address of one seed, and returns nil if
-// any answered. It blocks until then, or until Close.
-func (g *Gossip) Join(seed string) error {
-	addrs, err := Resolve(g.port.ctx, seed)
-	if err != nil {
-		return err
-	}
-	targets := make([]string, len(addrs))
-	for i, addr := range addrs {
-		targets[i] = addr.String()
-	}
-	if _, err = g.list.Join(targets); err == nil {
-		return nil
-	}
-	// memberlist flattens its errors into text, so ask the network for the cause.
-	return g.port.diagnose(targets[0])
-}
-
 // Close leaves the cluster and frees the port.
 func (g *Gossip) Close() {
 	g.mu.Lock()
@@ -126,6 +112,7 @@ func (g *Gossip) Close() {
 	// One round of gossip is enough: those who hear pass it on.
 	_ = g.list.Leave(gossipInterval * 3 / 2)
 	_ = g.list.Shutdown()
+	g.joins.Wait()
 }
 
 // delegate is memberlist's way into a Gossip. It is called under memberlist's locks.

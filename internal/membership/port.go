@@ -113,10 +113,25 @@ func (p *port) WriteTo(b []byte, addr string) (time.Time, error) {
 		return time.Now(), nil
 	}
 	to, err := netip.ParseAddrPort(addr)
-	if err == nil {
+	switch {
+	case err != nil:
+	case to.Addr().Is4() == p.advertise.Addr().Is4():
 		_, err = p.udp.WriteToUDPAddrPort(b, to)
+	default:
+		err = sendAcross(b, to)
 	}
 	return time.Now(), err
+}
+
+// sendAcross sends to the other IP family, which the port's socket may not reach. Answers go to the address in the packet.
+func sendAcross(b []byte, to netip.AddrPort) error {
+	c, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	_, err = c.Write(b)
+	return err
 }
 
 func (p *port) PacketCh() <-chan *memberlist.Packet { return p.packets }
