@@ -3,7 +3,6 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/braid-ml/braid/internal/dataset"
 	"github.com/braid-ml/braid/internal/models"
 	"github.com/braid-ml/braid/internal/models/ctr"
 )
@@ -15,8 +14,9 @@ func ctrCommand() *cobra.Command {
 		Short: "Learn to predict clicks, or any label with two values",
 		Long: `Learn to predict clicks, or any label with two values.
 
-DATA is LIBSVM, CSV or TSV files, plain or gzipped, of any size and in any order. Columns of text
-are categories, and numbers need no scaling. Give every trainer the same DATA: each takes its share.`,
+DATA is LIBSVM, CSV, TSV or Parquet files of any size, or folders or patterns of them. Text may be
+compressed by gzip, zstd or bzip2. Columns of text are categories, and numbers need no scaling; "braid
+inspect" shows how DATA is read. Give every trainer the same DATA: each takes its share.`,
 		Example: `  # Four trainers and two shards on this machine
   braid train ctr train.csv --label clicked --test test.csv --trainers 4 --shards 2 --out model
 
@@ -24,15 +24,13 @@ are categories, and numbers need no scaling. Give every trainer the same DATA: e
   braid train ctr clicks.tsv.gz --model fm --categorical all --out model`,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&cfg.Test, "test", "", "`FILE` on which to report AUC and log loss")
+	flags.StringVar(&cfg.Test, "test", "", "`FILE`, folder or pattern on which to report AUC and log loss")
 	flags.StringVar(&cfg.Model, "model", "lr", "lr (logistic regression), or fm (a factorization machine, which also learns pairs of features)")
-	flags.StringVar(&cfg.Label, "label", "", "`COLUMN` to predict, by name or by position from 1 (default the first)")
-	flags.StringVar(&cfg.Positive, "positive", "", "`VALUE` of the label whose probability is predicted (default 1, true or yes)")
-	flags.StringSliceVar(&cfg.Categorical, "categorical", nil, "`COLUMNS` whose numbers are ids, separated by commas, or all")
 	flags.IntVar(&cfg.Dim, "dim", 8, "factors of each feature, with --model fm")
 	flags.Float64Var(&cfg.Rate, "rate", 0, "learning rate (default 1.5/√F, for F features in an example)")
 	l2 := flags.Float64("l2", 0, "penalty on the squared weights; liblinear's 1/C (default F/6.25, at least 1)")
-	addReadingFlags(cmd, &cfg.Source)
+	addSourceFlags(cmd, &cfg.Source)
+	addColumnFlags(cmd, &cfg.Options)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if err := refuseEmpty(cmd, "test", "label", "positive"); err != nil {
 			return err
@@ -51,10 +49,4 @@ are categories, and numbers need no scaling. Give every trainer the same DATA: e
 		cfg.Paths = data
 		return ctr.New(cfg)
 	})
-}
-
-func addReadingFlags(cmd *cobra.Command, source *dataset.Source) {
-	flags := cmd.Flags()
-	flags.StringVar(&source.Encoding, "encoding", "", "`NAME` of the files' encoding, such as windows-1252 (default UTF-8, or UTF-16 with a byte order mark)")
-	flags.StringVar(&source.Decimal, "decimal", "", "`MARK` before the decimals of 1.234 and 1,234: point or comma (default as in the file's other numbers)")
 }

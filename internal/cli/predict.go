@@ -15,7 +15,7 @@ func predictCommand() *cobra.Command {
 		Long: `Print the probability that each example is positive, one a line, in the order of DATA.
 
 DIR is the --out of "braid train ctr"; no cluster is needed. DATA may lack the label. If it has a
-header, its columns may come in any order.`,
+header, its columns may come in any order. It is files, folders, patterns, or - for standard input.`,
 		Example: "  braid predict model new.csv > probabilities.txt",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 2 {
@@ -25,6 +25,6 @@ header, its columns may come in any order.`,
 			return ctr.Predict(cmd.Context(), args[0], source, cmd.OutOrStdout())
 		},
 	}
-	addReadingFlags(cmd, &source)
+	addSourceFlags(cmd, &source)
 	return cmd
 }

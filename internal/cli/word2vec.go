@@ -14,8 +14,9 @@ func word2vecCommand() *cobra.Command {
 		Short: "Learn word vectors from text files or folders",
 		Long: `Learn word vectors by skip-gram with negative sampling.
 
-DATA is text files, plain or gzipped, or folders of them. A word is a run of letters, in lower
-case, and learns from the words on its line. The vectors go to DIR/vectors.txt.`,
+DATA is text files, plain or compressed by gzip, zstd or bzip2, or folders or patterns of them. A word
+is a run of letters of any script, in lower case, and learns from the words on its line. The vectors
+go to DIR/vectors.txt.`,
 		Example: `  # Two trainers and a shard on this machine
   braid train word2vec "$(go env GOROOT)/src/net" --trainers 2 --shards 1 --out vectors
 
@@ -29,7 +30,7 @@ case, and learns from the words on its line. The vectors go to DIR/vectors.txt.`
 	flags.Float64Var(&cfg.Sample, "sample", 1e-4, "thin out words whose share of the text is above this; 0 keeps all")
 	flags.IntVar(&cfg.MinCount, "min-count", 5, "leave out words that occur fewer times")
 	flags.Float64Var(&cfg.Rate, "rate", 0.05, "learning rate at the start; it falls linearly to 0")
-	flags.StringVar(&cfg.Encoding, "encoding", "", "`NAME` of the files' encoding, such as windows-1252 (default UTF-8, or UTF-16 with a byte order mark)")
+	addEncodingFlag(cmd, &cfg.Encoding)
 	return trainCommand(cmd, 5, func(data []string) models.Model {
 		cfg.Data, cfg.Out = data, flags.Lookup("out").Value.String()
 		cfg.Checkpoints = flags.Lookup("checkpoint-dir").Value.String()

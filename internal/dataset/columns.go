@@ -44,7 +44,7 @@ func (t *tally) codes(measures bool) bool {
 	return t.padded || (!measures || t.longest >= 8) && bytes.ContainsAny(t.text.cell, "0123456789")
 }
 
-func (t *tally) add(cell []byte, d decimals, at place) (float64, bool) {
+func (t *tally) add(cell []byte, d decimals, at *place) (float64, bool) {
 	value, r := parseCell(cell, d)
 	if r == isMissing {
 		return 0, false
@@ -55,7 +55,7 @@ func (t *tally) add(cell []byte, d decimals, at place) (float64, bool) {
 	t.shortest, t.longest = min(t.shortest, len(cell)), max(t.longest, len(cell))
 	if r == isText {
 		if t.texts++; t.text == nil {
-			t.text = &sighting{at, slices.Clone(cell)}
+			t.text = &sighting{*at, slices.Clone(cell)}
 		}
 		if t.texts <= unitTrials && numberWithUnit.Match(cell) {
 			t.withUnits++
@@ -63,9 +63,9 @@ func (t *tally) add(cell []byte, d decimals, at place) (float64, bool) {
 		return 0, false
 	}
 	if t.numbers++; r == isAmbiguous && t.ambiguity == nil {
-		t.ambiguity = &sighting{at, slices.Clone(cell)}
+		t.ambiguity = &sighting{*at, slices.Clone(cell)}
 	}
-	t.padded = t.padded || len(cell) > 2 && cell[0] == '0' && allDigits(cell)
+	t.padded = t.padded || cell[0] == '0' && len(cell) > 2 && allDigits(cell)
 	t.huge = t.huge || math.Abs(value) >= 1<<53 && allDigits(bytes.TrimPrefix(cell, []byte("-")))
 	t.commas = t.commas || d == decimalComma && bytes.ContainsAny(cell, ".,")
 	return value, true
@@ -80,7 +80,7 @@ func (s *surveyor) settleColumns(files string) error {
 		}
 	}
 	var idLike []string
-	numeric, features := map[uint64]bool{}, 0
+	numeric := map[uint64]bool{}
 	for i := range s.Schema.Columns {
 		c := &s.Schema.Columns[i]
 		if c.Kind == Numeric {
@@ -94,11 +94,9 @@ func (s *surveyor) settleColumns(files string) error {
 				idLike = append(idLike, s.Schema.column(i))
 			}
 		}
-		if numeric[s.ids[i]] = c.Kind == Numeric; c.Kind == Numeric || c.Kind == Category {
-			features++
-		}
+		numeric[s.ids[i]] = c.Kind == Numeric
 	}
-	if features == 0 {
+	if s.Schema.features() == 0 {
 		return invalid("%s: no column but the label has values, so there is nothing to learn from", files)
 	}
 	if len(idLike) > 0 {

@@ -3,15 +3,9 @@ package dataset
 import (
 	"bytes"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/braid-ml/braid/internal/textfile"
-)
-
-const (
-	headLines = 500
-	headBytes = 1 << 20
 )
 
 // head is the start of a file, from which its format and layout are told.
@@ -21,6 +15,10 @@ type head struct {
 	separator byte
 	width     int   // the commonest number of cells
 	rows      []row // the ones that are not blank
+
+	parquet bool     // so the first row is a header
+	typed   []bool   // the columns that Parquet holds as something other than text
+	lists   []string // and those that it holds as lists, which are left out
 }
 
 type row struct {
@@ -35,14 +33,28 @@ func (r row) cell(i int) []byte {
 	return r.cells[i]
 }
 
+// at returns the place of h.rows[i].
+func (h *head) at(i int) place { return place{h.path, h.rows[i].line, h.parquet} }
+
+var (
+	jsonStart    = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"[^"\n]*"\s*:`)
+	packedSuffix = regexp.MustCompile(`\.(gz|zst|zstd|bz2)$`)
+)
+
 // readHead tells a file's format from its content, and from its name or a model's format where
-// the content could be either.
-func readHead(path, encoding string, expected Format) (*head, error) {
-	text, err := headText(path, encoding)
-	if err != nil {
-		return nil, err
+// the content could be either. trained is nil for the first training file.
+func readHead(l *lines, trained *Schema) (*head, error) {
+	l.peek()
+	text := l.held
+	switch {
+	case l.err != nil:
+		return nil, l.err
+	case 4*bytes.Count(text, []byte{0}) > len(text):
+		return nil, invalid("%s is full of zero bytes; if it is text, name its encoding, as in --encoding utf-16le", l.path)
+	case jsonStart.Match(text[:min(len(text), 1000)]):
+		return nil, invalid("%s is JSON; save it as CSV or Parquet", l.path)
 	}
-	h := &head{path: path, format: Table}
+	h := &head{path: l.path, format: Table}
 	best := -1.0
 	for _, separator := range []byte("\t;,|") {
 		rows := headRows(text, separator)
@@ -52,8 +64,17 @@ func readHead(path, encoding string, expected Format) (*head, error) {
 			best, h.separator, h.width, h.rows = share, separator, width, rows
 		}
 	}
+	if len(h.rows) == 0 && l.ended {
+		return nil, errEmpty
+	} else if len(h.rows) == 0 {
+		return nil, invalid("%s has no examples in its first %d lines; remove the blank ones", l.path, len(l.lengths))
+	}
 
-	switch filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")) {
+	var expected Format
+	if trained != nil {
+		expected = trained.Format
+	}
+	switch filepath.Ext(packedSuffix.ReplaceAllString(strings.ToLower(l.path), "")) {
 	case ".svm", ".libsvm", ".svmlight", ".ffm":
 		expected = LIBSVM
 	case ".csv", ".tsv":
@@ -65,55 +86,80 @@ func readHead(path, encoding string, expected Format) (*head, error) {
 		expected != Table && 2*pairs > words,
 		expected == LIBSVM && (pairs > 0 || h.separator == '\t'):
 		h.format = LIBSVM
-	case len(h.rows) == 0:
-		return nil, noExamples(path)
+		return h, nil
+	case best < 0.5 && (trained == nil || trained.features() > 1): // a lone column to predict from may hold spaces
+		h.trySpaces(text, trained != nil)
 	}
+	nameRowNumbers(h.rows)
 	return h, nil
 }
 
-func noExamples(path string) error { return invalid("%s has no examples", path) }
-
-func headText(path, encoding string) ([]byte, error) {
-	file, err := textfile.Open(path, encoding)
-	if err != nil {
-		return nil, err
+// trySpaces takes single spaces for the separator, as NumPy and R write by default, if every row
+// then has one width. Whole numbers alone could be LIBSVM's bare ids, unless a table is due.
+func (h *head) trySpaces(text []byte, table bool) {
+	rows := headRows(text, ' ')
+	if len(rows) == 0 {
+		return
 	}
-	defer file.Close()
-	var text []byte
-	l := newLines(path, file)
-	for n := 0; n < headLines && (len(text) < headBytes || n < 3) && l.next(); {
-		text = append(append(text, l.text...), '\n')
-		if len(l.text) > 0 {
-			n++
-		} else if len(text) >= headBytes {
-			break
+	width := len(rows[len(rows)-1].cells)
+	for i, r := range rows {
+		if n := len(r.cells); width < 2 || filled(r.cells) < n || n != width && (i > 0 || !hasRowNumbers(rows)) {
+			return
 		}
+		table = table || slices.ContainsFunc(r.cells[1:], func(cell []byte) bool { return !allDigits(cell) })
 	}
-	if l.err == nil && 4*bytes.Count(text, []byte{0}) > len(text) {
-		return nil, invalid("%s is full of zero bytes; if it is text, name its encoding, as in --encoding utf-16le; if it is an archive, unpack it", path)
+	if table {
+		h.separator, h.width, h.rows = ' ', width, rows
 	}
-	return text, l.err
 }
 
-// headRows stops at the first malformed row: reading the file will report it, if this is its separator.
-func headRows(text []byte, separator byte) (all []row) {
+// nameRowNumbers gives an empty name to the row numbers that R's write.table leaves out of its header.
+func nameRowNumbers(rows []row) {
+	if hasRowNumbers(rows) {
+		rows[0].cells = slices.Insert(rows[0].cells, 0, nil)
+	}
+}
+
+func hasRowNumbers(rows []row) bool {
+	isNumber := func(cell []byte) bool { _, ok := parsePlain(cell); return ok }
+	names := rows[0].cells
+	if len(rows) < 3 || filled(names) < len(names) || slices.ContainsFunc(names, isNumber) {
+		return false
+	}
+	seen, last := map[string]bool{}, false
+	for _, r := range rows[1:] {
+		if number := r.cells[0]; len(r.cells) != len(names)+1 || !allDigits(number) || number[0] == '0' || seen[string(number)] {
+			return false
+		}
+		seen[string(r.cells[0])], last = true, last || len(r.cells[len(names)]) > 0
+	}
+	return last && len(names) > 1 // and not a separator at the end of each row, or a title
+}
+
+func headRows(text []byte, separator byte) []row {
 	r := rows{lines: newLines("", bytes.NewReader(text)), separator: separator}
+	all, err := r.all()
+	if err != nil && len(all) == 0 { // stands in for the row, so that its error is reached
+		return []row{{r.start.line, r.start.line + 1, bytes.SplitN(text, []byte{separator}, MaxColumns+1)}}
+	}
+	return all // reading the file will report a later error, if this is its separator
+}
+
+// all returns copies of the rows that are not blank, up to the first that is malformed.
+func (r *rows) all() (all []row, err error) {
 	for r.next() {
-		err := r.split()
-		if err != nil && len(all) == 0 { // stands in for the row, so that its error is reached
-			return []row{{r.start.line, r.start.line + 1, bytes.SplitN(text, []byte{separator}, MaxColumns+1)}}
-		} else if err != nil {
-			break
+		if err := r.split(); err != nil {
+			return all, err
 		}
 		if filled(r.cells) > 0 {
-			cells := slices.Clone(r.cells)
-			for i := range cells {
-				cells[i] = bytes.Clone(cells[i])
+			cells, text := slices.Clone(r.cells), bytes.Join(r.cells, nil)
+			for i, cell := range cells {
+				cells[i], text = text[:len(cell):len(cell)], text[len(cell):]
 			}
 			all = append(all, row{r.start.line, r.line + 1, cells})
 		}
 	}
-	return all
+	return all, nil
 }
 
 // commonestWidth returns the commonest width above 1 and the share of rows that have it, or else 1 and 0.
@@ -157,27 +203,31 @@ func countPairs(text []byte) (words, pairs int) {
 // numbers, by the file's, or by what is usual with its separator, unless training had decimal commas.
 func (h *head) decimals(n int, stated string, trainedOnCommas bool) []decimals {
 	marks := make([]decimals, n)
-	switch stated {
-	case "comma":
-		return slices.Repeat([]decimals{decimalComma}, n)
-	case "point":
+	if stated == "point" {
 		return marks
 	}
+	spelled := func(i int) bool { return !h.parquet || !h.typed[i] }
 	votes := make([]decimalVotes, n)
 	var file decimalVotes
 	for i := range votes {
 		for _, r := range h.rows {
-			votes[i].add(r.cell(i))
+			if spelled(i) {
+				votes[i].add(r.cell(i))
+			}
 		}
 		file.point += votes[i].point
 		file.comma += votes[i].comma
 	}
-	usual := map[byte]decimals{',': decimalPoint, ';': unsettled, '\t': likelyPoint, '|': likelyPoint}[h.separator]
+	usual := map[byte]decimals{',': decimalPoint, ';': unsettled, '\t': likelyPoint, '|': likelyPoint, ' ': likelyPoint}[h.separator]
 	if trainedOnCommas {
 		usual = unsettled
 	}
 	for i := range marks {
-		marks[i] = votes[i].winner(file.winner(usual))
+		if spelled(i) && stated == "comma" {
+			marks[i] = decimalComma
+		} else if spelled(i) {
+			marks[i] = votes[i].winner(file.winner(usual))
+		}
 	}
 	return marks
 }

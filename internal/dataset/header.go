@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,8 +18,11 @@ func newSchema(h *head, o Options) (*Schema, *layout, error) {
 		}
 		return s, &layout{}, nil
 	}
+	if h.width == 1 && h.parquet {
+		return nil, nil, invalid("%s has one column, %s, besides any lists; give the label and each feature a column of its own", h.path, show(h.rows[0].cells[0]))
+	}
 	if h.width == 1 {
-		return nil, nil, invalid("%v has no comma, semicolon, tab or | between columns, and no ID:VALUE pairs; save the file as CSV, TSV or LIBSVM, or name it *.svm if it lists bare ids", place{h.path, h.rows[0].line})
+		return nil, nil, invalid("%v has no comma, semicolon, tab or | between columns, and no ID:VALUE pairs; save the file as CSV, TSV or LIBSVM, or name it *.svm if it lists bare ids", h.at(0))
 	}
 	label, top, named, err := h.findLabel(o)
 	if err != nil {
@@ -39,19 +43,31 @@ func newSchema(h *head, o Options) (*Schema, *layout, error) {
 		s.Columns[i].Name = string(l.header[i])
 		key := nameKey(s.Columns[i].Name)
 		if first, taken := positions[key]; taken && key != "" {
-			return nil, nil, invalid("%v: columns %d and %d are both called %s; rename one", place{h.path, h.rows[top].line}, first+1, i+1, show(l.header[i]))
+			return nil, nil, invalid("%v: columns %d and %d are both called %s; rename one", h.at(top), first+1, i+1, show(l.header[i]))
 		}
 		positions[key] = i
 	}
-	if named && isIndex(l.header[0]) {
-		s.Columns[0].Kind = Ignored
+	if named {
+		for i := range indexColumns(l.header) {
+			s.Columns[i].Kind = Ignored
+		}
 	}
 	s.Columns[label].Kind = Label
 	return s, l, s.markCategories(h.path, o.Categorical)
 }
 
+var indexName = regexp.MustCompile(`^(Unnamed: 0(\.\d+)?|\.\.\.1)$`)
+
 // isIndex reports whether a first column's name is what pandas and R give their row numbers.
-func isIndex(name []byte) bool { return len(name) == 0 || string(name) == "Unnamed: 0" }
+func isIndex(name []byte) bool { return len(name) == 0 || indexName.Match(name) }
+
+// indexColumns counts the row numbers at the start of a header. Each reading and saving may add some.
+func indexColumns(names [][]byte) (n int) {
+	for n < len(names)-1 && isIndex(names[n]) && (n == 0 || len(names[n]) > 0) {
+		n++
+	}
+	return n
+}
 
 func (s *Schema) markCategories(path string, columns []string) error {
 	for _, name := range columns {
@@ -79,6 +95,10 @@ func (s *Schema) markCategories(path string, columns []string) error {
 
 // findLabel returns the label's column, the first of h.rows below any titles, and whether that row is a header.
 func (h *head) findLabel(o Options) (label, top int, named bool, err error) {
+	if h.parquet {
+		label, err = h.findParquetLabel(o.Label)
+		return label, 0, true, err
+	}
 	position, err := strconv.Atoi(o.Label)
 	if o.Label != "" && (err != nil || position < 1 || position > h.width) {
 		return h.findName(o.Label)
@@ -88,8 +108,8 @@ func (h *head) findLabel(o Options) (label, top int, named bool, err error) {
 	if o.Label != "" && h.numbersColumns(top) && slices.ContainsFunc(h.rows[top].cells, func(name []byte) bool { return string(name) == o.Label }) {
 		return h.findName(o.Label) // a name comes before a position, as in --categorical
 	}
-	if o.Label == "" && h.width > 2 && isIndex(h.rows[top].cells[0]) && !h.isData(top, 1, o.Positive) {
-		return 1, top, true, nil
+	if n := indexColumns(h.rows[top].cells); o.Label == "" && h.width > 2 && n > 0 && !h.isData(top, n, o.Positive) {
+		return n, top, true, nil
 	}
 	named = !h.isData(top, label, o.Positive)
 	if !named && top > 0 && filled(h.rows[top-1].cells) > h.width/2 && h.rows[top-1].cells[0][0] != '#' {
@@ -110,7 +130,25 @@ func (h *head) findName(name string) (label, top int, named bool, err error) {
 			return label, top, true, nil
 		}
 	}
-	return 0, 0, false, invalid("%s has no column %s: line %d holds %s; give --label one of these, or a position from 1 to %d", h.path, show(name), h.rows[first].line, list(h.rows[first].cells), h.width)
+	return 0, 0, false, h.noLabel(name, first)
+}
+
+func (h *head) findParquetLabel(name string) (int, error) {
+	if name == "" {
+		return indexColumns(h.rows[0].cells), nil
+	}
+	var names Schema
+	for _, cell := range h.rows[0].cells {
+		names.Columns = append(names.Columns, Column{Name: string(cell)})
+	}
+	if label, ok := names.find(name); ok {
+		return label, nil
+	}
+	return 0, h.noLabel(name, 0)
+}
+
+func (h *head) noLabel(name string, top int) error {
+	return invalid("%s has no column %s: %s holds %s; give --label one of these, or a position from 1 to %d", h.path, show(name), h.at(top).within(), list(h.rows[top].cells), h.width)
 }
 
 // belowTitles returns the first row that is as wide as the table and more than half full, or holds a label.

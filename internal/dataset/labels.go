@@ -28,10 +28,11 @@ func meansNo(key string) bool { return key == "0" || key == "-1" }
 // labels sorts the spellings of labels into two classes.
 type labels struct {
 	names  []string // each class as it was first spelled
-	lines  []int    // and where, in a survey
+	places []place  // and where, in a survey
 	column string   // for messages; "" in LIBSVM
 	fixed  bool     // the classes come from a schema
 	seen   map[string]int
+	short  [256]uint8 // one more than the class of each one-byte label so far
 }
 
 func (s *Schema) labels() *labels {
@@ -47,6 +48,9 @@ func (s *Schema) labels() *labels {
 
 // class returns 0 or 1. Under a schema 1 is positive; in a survey it is the label that came second.
 func (l *labels) class(text []byte, at place) (int, error) {
+	if len(text) == 1 && l.short[text[0]] > 0 {
+		return int(l.short[text[0]]) - 1, nil
+	}
 	if class, ok := l.seen[string(text)]; ok {
 		return class, nil
 	}
@@ -63,12 +67,14 @@ func (l *labels) class(text []byte, at place) (int, error) {
 		if l.column != "" {
 			remedy += ", or choose another column than " + show(l.column) + " with --label"
 		}
-		return 0, invalid("%v brings a third label, %s, after %s (line %d) and %s (line %d), and there must be two; %s",
-			at, show(text), show(l.names[0]), l.lines[0], show(l.names[1]), l.lines[1], remedy)
+		return 0, invalid("%v brings a third label, %s, after %s (%s) and %s (%s), and there must be two; %s",
+			at, show(text), show(l.names[0]), l.places[0].within(), show(l.names[1]), l.places[1].within(), remedy)
 	default:
-		class, l.names, l.lines = len(l.names), append(l.names, string(text)), append(l.lines, at.line)
+		class, l.names, l.places = len(l.names), append(l.names, string(text)), append(l.places, at)
 	}
-	if len(l.seen) < 64 {
+	if len(text) == 1 {
+		l.short[text[0]] = uint8(class + 1)
+	} else if len(l.seen) < 64 {
 		l.seen[string(text)] = class
 	}
 	return class, nil

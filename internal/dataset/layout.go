@@ -9,6 +9,7 @@ import (
 type layout struct {
 	firstLine int      // the lines above it are titles and the header
 	header    [][]byte // nil if there is none
+	joined    bool     // a row like the header is the header again, and not data
 	width     int
 	positions []int // of each column of the schema in this file, or -1
 	decimals  []decimals
@@ -18,7 +19,9 @@ type layout struct {
 func (h *head) layoutAt(top int, named bool) *layout {
 	r := h.rows[top]
 	if named {
-		return &layout{firstLine: r.next, header: r.cells, width: len(r.cells)}
+		// A few names that are all numbers, such as 0,1,2, could well be data too.
+		word := slices.ContainsFunc(r.cells, func(name []byte) bool { _, number := parsePlain(name); return !number })
+		return &layout{firstLine: r.next, header: r.cells, joined: !h.parquet && (word || len(r.cells) > 4), width: len(r.cells)}
 	}
 	if top == 0 {
 		return &layout{width: h.width}
@@ -29,7 +32,7 @@ func (h *head) layoutAt(top int, named bool) *layout {
 // match finds the schema's columns in a file: by name if both have a header, and else by position.
 func (s *Schema) match(h *head, needLabel bool) (*layout, error) {
 	if h.format != s.Format {
-		return nil, invalid("%s is %s, but training began with %s; give every file in one format", h.path, h.format, s.Format)
+		return nil, invalid("%s is %s, but training began with %s; give every file in one format", h.path, h.format.inWords(), s.Format.inWords())
 	}
 	if s.Format == LIBSVM {
 		return &layout{}, nil
@@ -39,6 +42,11 @@ func (s *Schema) match(h *head, needLabel bool) (*layout, error) {
 		if key := nameKey(c.Name); key != "" {
 			wanted[key] = i
 		}
+	}
+	if h.parquet && len(wanted) > 0 {
+		return s.matchNames(h, 0, wanted, needLabel)
+	} else if h.parquet {
+		return s.matchPositions(h, false, needLabel)
 	}
 	for top, r := range h.rows[:min(len(h.rows), 50)] {
 		names, words := 0, 0
@@ -80,7 +88,7 @@ func (s *Schema) listsNames(cells [][]byte) bool {
 func (s *Schema) matchNames(h *head, top int, wanted map[string]int, needLabel bool) (*layout, error) {
 	l := h.layoutAt(top, true)
 	l.positions = slices.Repeat([]int{-1}, len(s.Columns))
-	at := place{h.path, h.rows[top].line}
+	at := h.at(top)
 	for position, name := range l.header {
 		i, ok := wanted[nameKey(string(name))]
 		if len(name) == 0 && position < len(s.Columns) && s.Columns[position].Name == "" {
@@ -106,10 +114,12 @@ func (s *Schema) matchPositions(h *head, trainedWithNames, needLabel bool) (*lay
 	top := slices.IndexFunc(h.rows, func(r row) bool {
 		return len(r.cells) >= h.width && (!needLabel || 2*filled(r.cells) > h.width) || len(r.cells) > 1 && (!hasLabel || s.isLabel(r.cell(label)))
 	})
-	top = max(top, 0)
+	if top < 0 || h.parquet {
+		top = 0
+	}
 	first := h.rows[top]
 	if !hasLabel && (needLabel || h.width != width-1) {
-		return nil, invalid("%v has %d columns, and training had %d with the label; give the same columns, or a header that names them", place{h.path, first.line}, h.width, width)
+		return nil, invalid("%v has %d columns, and training had %d with the label; give the same columns, or a header that names them", h.at(top), h.width, width)
 	}
 	named := h.namesNumbers(top)
 	if hasLabel && len(h.rows) > top+1 && s.isLabel(h.rows[top+1].cell(label)) {
@@ -117,9 +127,9 @@ func (s *Schema) matchPositions(h *head, trainedWithNames, needLabel bool) (*lay
 		named = h.numbersColumns(top) || r == isText && (named || !s.isLabel(first.cell(label)) && !h.labelLike(top, label))
 	}
 	if named && trainedWithNames {
-		return nil, invalid("%v names the columns %s; use the names that training had, such as %s", place{h.path, first.line}, list(first.cells), show(s.column(width-1)))
+		return nil, invalid("%v names the columns %s; use the names that training had, such as %s", h.at(top), list(first.cells), show(s.column(width-1)))
 	}
-	l := h.layoutAt(top, named)
+	l := h.layoutAt(top, named || h.parquet)
 	l.width = h.width
 	for i := range width {
 		switch {
@@ -148,7 +158,7 @@ func (l *layout) check(in *rows, hasLabel bool) (bool, error) {
 	cells, at := in.cells, in.start
 	if len(cells[0]) == 0 && filled(cells) == 0 {
 		// Without a label, bare separators or quotes are an example with every cell missing, and are owed a prediction.
-		return !hasLabel && len(cells) == l.width && (l.width > 1 || len(trim(in.text)) > 0), nil
+		return !hasLabel && len(cells) == l.width && (l.width > 1 || at.parquet || len(trim(in.text)) > 0), nil
 	}
 	if len(cells) < l.width || filled(cells[l.width:]) > 0 {
 		if len(cells) == 1 && cells[0][0] == '#' {
@@ -163,5 +173,10 @@ func (l *layout) check(in *rows, hasLabel bool) (bool, error) {
 		}
 		return false, invalid("%v has %d fields, and %s %d; correct the line, and quote any cell that holds the separator", at, len(cells), others, l.width)
 	}
-	return !slices.EqualFunc(cells, l.header, bytes.Equal), nil
+	return !l.joined || !slices.EqualFunc(cells, l.header, bytes.Equal), nil
+}
+
+// plainlyExample reports whether the first cells of a row of the right width show that check would pass it.
+func (l *layout) plainlyExample(first [][]byte) bool {
+	return len(first[0]) > 0 && (l.header == nil || !slices.EqualFunc(first, l.header[:len(first)], bytes.Equal))
 }

@@ -25,6 +25,15 @@ func parseLIBSVM(text []byte, at place, numbers []Number) (label []byte, _ []Num
 		label, text = first, rest
 	}
 	for {
+		if len(numbers) > MaxFeatures {
+			return nil, nil, invalid("%v has more than the limit of %d features; are its line ends missing?", at, MaxFeatures)
+		}
+		if n, size := cutPlainPair(text); size > 0 {
+			if text = text[size:]; n.Value != 0 {
+				numbers = append(numbers, n)
+			}
+			continue
+		}
 		var token []byte
 		if token, text = cutToken(text); len(token) == 0 {
 			return label, numbers, nil
@@ -36,6 +45,30 @@ func parseLIBSVM(text []byte, at place, numbers []Number) (label []byte, _ []Num
 			return nil, nil, invalid("%v: %s is not a LIBSVM feature; write ID:VALUE, with a whole number from 0 to 2^64-1 and a finite number", at, show(token))
 		}
 	}
+}
+
+// cutPlainPair reads a space and a short pair such as 7:0.5, as nearly all are. For anything else, size is 0.
+func cutPlainPair(text []byte) (_ Number, size int) {
+	if len(text) < 4 || text[0] != ' ' {
+		return Number{}, 0
+	}
+	id, n := leadingDigits(word(text[1:], ' '))
+	if size = n + 2; n == 0 || size >= len(text) || text[size-1] != ':' {
+		return Number{}, 0
+	}
+	if text[size] == '1' && (size+1 == len(text) || text[size+1] == ' ') {
+		return Number{id, 1}, size + 1
+	}
+	whole, n := leadingDigits(word(text[size:], ' '))
+	value := float64(int64(whole))
+	if size += n; n < 8 && size < len(text) && text[size] == '.' {
+		fraction, places := leadingDigits(word(text[size+1:], ' '))
+		value, size = (float64(value*powersOfTen[places])+float64(int64(fraction)))/powersOfTen[places], size+1+places // exact but for the division
+	}
+	if n == 0 || size < len(text) && text[size] != ' ' {
+		return Number{}, 0
+	}
+	return Number{id, value}, size
 }
 
 func parseFeature(token []byte) (Number, bool) {

@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"regexp"
 	"strconv"
@@ -71,13 +72,48 @@ func parseCell(cell []byte, d decimals) (float64, reading) {
 	if len(cell) == 0 {
 		return 0, isMissing
 	}
+	if cap(cell) >= 8 { // a count, and then the separator
+		if value, n := leadingDigits(binary.LittleEndian.Uint64(cell[:8])); n == len(cell) {
+			return float64(int64(value)), isNumber
+		}
+	}
 	if value, ok := parsePlain(cell); ok && (d == decimalPoint || d == likelyPoint || !twoWays(cell)) {
 		return value, isNumber
 	}
-	if missing(cell) {
+	if value, ok := parseComma(cell); ok && (d == decimalComma || !twoWays(cell)) {
+		return value, isNumber
+	}
+	switch {
+	case missing(cell), string(cell) == "None":
 		return 0, isMissing
+	case isCode(cell):
+		return 0, isText
 	}
 	return parseSpelled(string(cell), d)
+}
+
+// parseComma is parsePlain for a short number with a decimal comma, which is too common for parseSpelled.
+func parseComma(cell []byte) (float64, bool) {
+	var room [32]byte
+	comma := bytes.IndexByte(cell, ',')
+	if comma < 0 || len(cell) > len(room) {
+		return 0, false
+	}
+	plain := append(room[:0], cell...)
+	plain[comma] = '.'
+	return parsePlain(plain)
+}
+
+// isCode reports whether a cell is ASCII letters and digits, with a digit. Only parsePlain finds a number in such a cell.
+func isCode(cell []byte) (digit bool) {
+	for _, b := range cell {
+		if b-'0' <= 9 {
+			digit = true
+		} else if (b|0x20)-'a' >= 26 {
+			return false
+		}
+	}
+	return digit
 }
 
 var (

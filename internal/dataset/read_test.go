@@ -38,7 +38,7 @@ func TestOtherFilesUnderASchema(t *testing.T) {
 		"won,team,fee\n1,Bern,free\n":   `line 2: "free" is not a number`,
 		"won,team,fee\nmaybe,Bern,3\n":  `line 2 has the label "maybe", but training had "1" and "0"`,
 		"won,team,fee\n":                "no examples",
-		"1 3:1\n":                       "is LIBSVM, but training began with CSV or TSV",
+		"1 3:1\n":                       "is LIBSVM, but training began with a table",
 		"won;team;fee\n1;Bern;12,500\n": "--decimal",
 	} {
 		_, err := read(t, summary.Schema, write(t, "test.csv", content), Pass{})

@@ -2,6 +2,8 @@ package dataset
 
 import (
 	"bytes"
+	"math/bits"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 )
@@ -13,6 +15,7 @@ type rows struct {
 	separator byte
 	start     place    // where the current row begins
 	cells     [][]byte // trimmed; valid until the next line
+	requoted  []byte
 	unquoted  []byte
 	ends      []int
 }
@@ -32,84 +35,52 @@ func (r *rows) split() error {
 	if bytes.IndexByte(r.text, '"') >= 0 {
 		return r.splitQuoted()
 	}
-	text, separator, cells, from := r.text, r.separator, r.cells, 0
-	for i, b := range text {
-		if b == separator {
-			if cells = append(cells, trim(text[from:i])); len(cells) == MaxColumns {
-				return r.tooWide()
-			}
-			from = i + 1
-		}
-	}
-	cells = append(cells, trim(text[from:]))
-	r.cells = cells
-	return nil
-}
-
-func (r *rows) splitQuoted() (err error) {
-	r.unquoted, r.ends = r.unquoted[:0], r.ends[:0]
-	for rest := r.text; ; rest = rest[1:] {
-		if len(r.ends) == MaxColumns {
-			return r.tooWide()
-		}
-		if rest, err = r.cutCell(rest); err != nil {
-			return err
-		}
-		r.ends = append(r.ends, len(r.unquoted))
-		if len(rest) == 0 {
-			break
-		}
-	}
-	from := 0
-	for _, end := range r.ends {
-		r.cells = append(r.cells, trim(r.unquoted[from:end]))
-		from = end
+	if !r.splitPlain(MaxColumns) {
+		return tooWide(r.start)
 	}
 	return nil
 }
 
-// cutCell appends the first cell of text to r.unquoted, and returns the text from its separator on.
-func (r *rows) cutCell(text []byte) ([]byte, error) {
-	from, line := len(r.unquoted), r.line
-	rest, open := bytes.CutPrefix(bytes.TrimLeft(text, " "), []byte{'"'})
-	for open {
-		inside, after, found := bytes.Cut(rest, []byte{'"'})
-		r.unquoted = append(r.unquoted, inside...)
-		switch {
-		case !found:
-			if len(r.unquoted) > MaxLine || !r.next() {
-				return nil, r.unclosed(line)
-			}
-			r.unquoted, rest = append(r.unquoted, '\n'), r.text
-		case len(after) > 0 && after[0] == '"':
-			r.unquoted, rest = append(r.unquoted, '"'), after[1:]
-		default:
-			if after = bytes.TrimLeft(after, " "); len(after) == 0 || after[0] == r.separator {
-				return after, nil
-			}
-			if r.line != line {
-				return nil, r.unclosed(line)
-			}
-			open = false // as in `"Best" buys`: the quotes are part of the text
+// splitFirst cuts only the first n cells of the current line, if it has width cells and no quotes.
+func (r *rows) splitFirst(n, width int) bool {
+	if bytes.IndexByte(r.text, '"') >= 0 || bytes.Count(r.text, []byte{r.separator}) != width-1 {
+		return false
+	}
+	r.splitPlain(n)
+	return true
+}
+
+// splitPlain cuts up to most cells from a line without quotes, and reports whether that was all.
+func (r *rows) splitPlain(most int) (all bool) {
+	text, cells, from := slices.Clip(r.text), r.cells[:0], 0
+	separator := uint64(r.separator) * eachByte
+	var padding uint64
+	for at := 0; at < len(text) && len(cells) < most; at += 64 {
+		var found uint64 // a bit for each separator among 64 bytes
+		for i, block := 0, text[at:min(at+64, len(text))]; i < len(block); i += 8 {
+			w := word(block[i:], 'x')
+			others := atLeast(w^separator, 1)
+			padding |= (w | ^atLeast(w, '!')) & others
+			found |= (others ^ highBits) >> 7 * 0x0102040810204080 >> 56 << (i & 63)
+		}
+		for ; found != 0; found &= found - 1 {
+			end := at + bits.TrailingZeros64(found)
+			cells, from = append(cells, text[from:end]), end+1
 		}
 	}
-	end := bytes.IndexByte(text, r.separator)
-	if end < 0 {
-		end = len(text)
+	if all = len(cells) < most; all {
+		cells = append(cells, text[from:])
 	}
-	r.unquoted = append(r.unquoted[:from], text[:end]...)
-	return text[end:], nil
+	if r.cells = cells[:min(most, len(cells))]; padding != 0 {
+		for i, cell := range r.cells {
+			r.cells[i] = trim(cell)
+		}
+	}
+	return all
 }
 
-func (r *rows) unclosed(line int) error {
-	if r.err != nil {
-		return r.err
-	}
-	return invalid(`%v opens a quote that is never closed; close it, or quote the cell and double the quotes in it ("")`, place{r.path, line})
-}
-
-func (r *rows) tooWide() error {
-	return invalid("%v has more than the limit of %d columns; save data this wide as LIBSVM", r.start, MaxColumns)
+func tooWide(at place) error {
+	return invalid("%v has more than the limit of %d columns; save data this wide as LIBSVM", at, MaxColumns)
 }
 
 // trim drops padding of any kind, and the byte order marks that joining files leaves behind.

@@ -1,6 +1,11 @@
 package dataset
 
-import "slices"
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+)
 
 const (
 	sampleExamples = 1 << 15
@@ -37,3 +42,10 @@ func (s *sample) offer(key uint64, positive bool, numbers []Number) {
 }
 
 func (s *sample) rejects(key uint64) bool { return key>>(64-s.zeros) != 0 }
+
+// scramble returns the random key of the nth example.
+func scramble(n int64) uint64 {
+	var b [8]byte
+	binary.LittleEndian.PutUint64(b[:], uint64(n))
+	return xxh3.Hash(b[:])
+}

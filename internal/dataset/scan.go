@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 )
@@ -15,34 +14,34 @@ type Parser struct {
 }
 
 type scanned struct {
-	cutter
-	path      string
+	*cutter
+	file      place
 	separator byte
 }
 
 // Scan is Read for a caller that will want only some of the examples, and does not yet know which.
 // It calls visit with each row, unparsed, in a form that is valid until visit returns.
 func (s *Schema) Scan(ctx context.Context, source Source, progress func(done, total int64), visit func(row []byte) error) (*Parser, error) {
-	w, err := newWalk(source, Pass{Progress: progress})
+	w, err := newWalk(source, Source.Files, Pass{Progress: progress})
 	if err != nil {
 		return nil, err
 	}
-	p := &Parser{builder: s.builder(w.Pass), in: rows{lines: new(lines)}}
+	var files []scanned
 	var row []byte
-	for file, path := range source.Paths {
-		h, l, err := s.open(path, source, true)
+	err = w.files(ctx, func() *Schema { return s }, func(f *input) error {
+		l, err := s.match(f.head, true)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		p.files = append(p.files, scanned{w.cutter(s, h, l), h.path, h.separator})
-		err = w.lines(ctx, h, l, func(in *rows) error {
+		files = append(files, scanned{w.cutter(s, f.head, l), f.in.place, f.separator})
+		return w.lines(ctx, f, l, func(in *rows) error {
 			line := in.line
 			if s.Format == Table {
 				if err := in.skip(); err != nil {
 					return err
 				}
 			}
-			row = binary.AppendUvarint(binary.AppendUvarint(row[:0], uint64(file)), uint64(line))
+			row = binary.AppendUvarint(binary.AppendUvarint(row[:0], uint64(len(files)-1)), uint64(line))
 			if in.line == line {
 				row = append(row, in.text...)
 			} else { // only the cells are left of its earlier lines
@@ -50,19 +49,11 @@ func (s *Schema) Scan(ctx context.Context, source Source, progress func(done, to
 			}
 			return visit(row)
 		})
-		if err != nil {
-			return nil, err
-		}
+	})
+	if err != nil {
+		return nil, err
 	}
-	return p, nil
-}
-
-func appendQuoted(row []byte, cells [][]byte, separator byte) []byte {
-	for _, cell := range cells {
-		row = append(append(row, '"'), bytes.ReplaceAll(cell, []byte(`"`), []byte(`""`))...)
-		row = append(row, '"', separator)
-	}
-	return row[:len(row)-1]
+	return &Parser{files: files, builder: s.builder(w.Pass), in: rows{lines: &lines{ended: true}}}, nil
 }
 
 // Parse returns a row's example, which is valid until the next call, or nil if it has none.
@@ -70,7 +61,7 @@ func (p *Parser) Parse(row []byte) (*Example, error) {
 	file, n := binary.Uvarint(row)
 	line, m := binary.Uvarint(row[n:])
 	f := &p.files[file]
-	p.in.place, p.in.text, p.in.separator = place{f.path, int(line)}, row[n+m:], f.separator
+	p.in.place, p.in.text, p.in.separator = place{f.file.path, int(line), f.file.parquet}, row[n+m:], f.separator
 	if isExample, err := f.cut(&p.in, &p.record); err != nil || !isExample {
 		return nil, err
 	}

@@ -11,16 +11,10 @@ import (
 
 // Limits on input. They bound the memory that a damaged file can take.
 const (
-	MaxLine    = 16 << 20 // bytes in a line, or in a row whose quotes span lines, after decompression
-	MaxColumns = 1 << 16
+	MaxLine     = 16 << 20 // bytes in a line, or in a row whose quotes span lines, after decompression
+	MaxColumns  = 1 << 16
+	MaxFeatures = 1 << 20 // on a LIBSVM line
 )
-
-// Source is a list of files and how they were saved.
-type Source struct {
-	Paths    []string
-	Encoding string // see textfile.Open
-	Decimal  string // "point" or "comma"; "" leaves it to each file's other numbers
-}
 
 // Options are the user's choices for a Survey. A column is given by name, or by position from 1.
 type Options struct {
@@ -35,8 +29,15 @@ type Format string
 // The formats.
 const (
 	LIBSVM Format = "LIBSVM"
-	Table  Format = "CSV or TSV"
+	Table  Format = "CSV or TSV" // or Parquet; saved models hold this name
 )
+
+func (f Format) inWords() string {
+	if f == Table {
+		return "a table"
+	}
+	return string(f)
+}
 
 // Kind says how a column is read.
 type Kind string
@@ -120,6 +121,16 @@ func (s *Schema) column(i int) string {
 	return strconv.Itoa(i + 1)
 }
 
+// features counts the columns that are learned from.
+func (s *Schema) features() (n int) {
+	for _, c := range s.Columns {
+		if c.Kind == Numeric || c.Kind == Category {
+			n++
+		}
+	}
+	return n
+}
+
 func (s *Schema) labelColumn() int {
 	for i, c := range s.Columns {
 		if c.Kind == Label {
@@ -133,13 +144,25 @@ func invalid(format string, args ...any) error {
 	return protocol.Errorf(protocol.ErrInvalid, format, args...)
 }
 
-// place is a line of a file.
+// place is a line of a file, or a row of a Parquet file, whose header is row 0.
 type place struct {
-	path string
-	line int
+	path    string
+	line    int
+	parquet bool
 }
 
-func (p place) String() string { return fmt.Sprintf("%s: line %d", p.path, p.line) }
+func (p place) String() string { return p.path + ": " + p.within() }
+
+// within names the place without its file.
+func (p place) within() string {
+	switch {
+	case !p.parquet:
+		return "line " + strconv.Itoa(p.line)
+	case p.line == 0:
+		return "its header"
+	}
+	return "row " + strconv.Itoa(p.line)
+}
 
 // show quotes a user's text for a message, cut to a readable length.
 func show[T string | []byte](text T) string {

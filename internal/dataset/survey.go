@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -33,94 +34,137 @@ func (s *Summary) String() string {
 
 // Survey reads every training file once, so that any malformed line is found before training.
 func Survey(ctx context.Context, source Source, o Options, progress func(done, total int64)) (*Summary, error) {
-	s, err := survey(ctx, source, o, progress, -1)
-	if err != nil {
+	s := &surveyor{options: o}
+	if err := s.survey(ctx, source, Source.Files, progress); err != nil {
 		return nil, err
 	}
-	files := strings.Join(source.Paths, ", ")
-	positive, err := s.labels.positive(o.Positive, files)
+	positive, err := s.labels.positive(o.Positive, source.names())
+	if err == nil {
+		err = s.settle(positive, source.names())
+	}
 	if err != nil {
 		return nil, err
-	}
-	s.Schema.Positive, s.Schema.Negative = s.labels.names[positive], s.labels.names[1-positive]
-	s.Examples, s.Positives = s.counts[0]+s.counts[1], s.counts[positive]
-	for i := range s.sample.examples {
-		e := &s.sample.examples[i].Example
-		e.Positive = e.Positive == (positive == 1)
-		s.Sample = append(s.Sample, *e)
-	}
-	if s.Schema.Format == Table {
-		if err := s.settleColumns(files); err != nil {
-			return nil, err
-		}
 	}
 	return &s.Summary, nil
 }
 
 // Glance returns the errors that a Survey would meet at the start of each file.
 func Glance(ctx context.Context, source Source, o Options) error {
-	_, err := survey(ctx, source, o, nil, 1000)
-	return err
+	return (&surveyor{options: o, limit: 1000}).survey(ctx, source, Source.Files, nil)
 }
 
 type surveyor struct {
 	Summary
+	options Options
+	limit   int64    // of examples in each file, or 0
+	profile *profile // nil unless the user will see it
+
+	first   string // the file that set the columns
 	labels  *labels
 	counts  [2]int64 // of each class
 	ids     []uint64
 	tallies []tally
+	open    []int // the columns that may yet be numeric
 	sample  sample
 	numbers []Number
 }
 
 var errEnough = errors.New("seen enough")
 
-func survey(ctx context.Context, source Source, o Options, progress func(done, total int64), limit int) (*surveyor, error) {
-	w, err := newWalk(source, Pass{Progress: progress})
+func (s *surveyor) survey(ctx context.Context, source Source, list func(Source) ([]string, error), progress func(done, total int64)) error {
+	w, err := newWalk(source, list, Pass{Progress: progress})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s := new(surveyor)
-	for _, path := range source.Paths {
-		h, l, err := s.open(path, source, o)
+	err = w.files(ctx, func() *Schema { return s.Schema }, func(f *input) error {
+		l, err := s.layout(f.head)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		examples := 0
-		err = w.file(ctx, s.Schema, h, l, func(r *record) error {
-			if examples++; examples == limit {
+		c, examples := w.cutter(s.Schema, f.head, l), int64(0)
+		err = w.records(ctx, f, c, func(r *record) error {
+			if examples++; examples == s.limit {
 				return errEnough
 			}
-			return s.add(r, l)
+			err := s.add(r, l)
+			if (s.counts[0]+s.counts[1])%256 == 0 {
+				s.narrow(c)
+			}
+			return err
 		})
-		if err != nil && !errors.Is(err, errEnough) {
-			return nil, err
+		if errors.Is(err, errEnough) {
+			return nil
+		} else if err == nil && s.profile != nil {
+			s.profile.addFile(f, l, examples)
+		}
+		return err
+	})
+	s.Rows = w.rows
+	if len(w.empty) > 0 {
+		s.hint("found no examples in %s", Source{Paths: w.empty}.names())
+	}
+	if key := partitionKey(w.paths); key != "" && s.Schema != nil {
+		if _, held := s.Schema.find(key); !held {
+			s.hint("column %s is left out, as it is only in the names of folders; to learn from it, save the data without partitioning by it", show(key))
 		}
 	}
-	s.Rows = w.rows
-	return s, nil
+	return err
 }
 
-func (s *surveyor) open(path string, source Source, o Options) (h *head, l *layout, err error) {
-	if s.Schema != nil {
-		if h, l, err = s.Schema.open(path, source, true); err != nil {
-			return nil, nil, err
+var partitionFolder = regexp.MustCompile(`([^/=]+)=[^/]*/`)
+
+// partitionKey returns the first KEY by which files lie in different folders named KEY=VALUE, or "".
+func partitionKey(paths []string) string {
+	for _, folder := range partitionFolder.FindAllStringSubmatch(paths[0], -1) {
+		if slices.ContainsFunc(paths, func(path string) bool { return !strings.Contains(path, folder[0]) }) {
+			return folder[1]
 		}
-		for position, name := range l.header {
-			if len(name) > 0 && !slices.Contains(l.positions, position) {
-				s.hint("%s: column %s is left out, as %s lacks it", path, show(name), source.Paths[0])
+	}
+	return ""
+}
+
+func (s *surveyor) layout(h *head) (l *layout, err error) {
+	if s.Schema != nil {
+		if l, err = s.Schema.match(h, true); err != nil {
+			return nil, err
+		}
+		used := make([]bool, len(l.header))
+		for _, position := range l.positions {
+			if position >= 0 && position < len(used) {
+				used[position] = true
 			}
 		}
-		return h, l, nil
+		for position, name := range l.header {
+			if len(name) > 0 && !used[position] {
+				s.hint("%s: column %s is left out, as %s lacks it", h.path, show(name), s.first)
+			}
+		}
+		return l, nil
 	}
-	if h, err = readHead(path, source.Encoding, ""); err != nil {
-		return nil, nil, err
+	if s.Schema, l, err = newSchema(h, s.options); err != nil {
+		return nil, err
 	}
-	if s.Schema, l, err = newSchema(h, o); err != nil {
-		return nil, nil, err
+	for _, name := range h.lists {
+		s.hint("%s: column %s holds lists, and is left out; to learn from it, give each value a column of its own", h.path, show(name))
 	}
-	s.labels, s.ids, s.tallies = s.Schema.labels(), s.Schema.columnIDs(), make([]tally, len(s.Schema.Columns))
-	return h, l, nil
+	s.first, s.labels, s.ids, s.tallies = h.path, s.Schema.labels(), s.Schema.columnIDs(), make([]tally, len(s.Schema.Columns))
+	for i, c := range s.Schema.Columns {
+		if c.Kind == Numeric {
+			s.open = append(s.open, i)
+		}
+	}
+	return l, nil
+}
+
+// narrow stops the parsing of columns that are plainly text, and the cutting of those at the end of a row.
+func (s *surveyor) narrow(c *cutter) {
+	s.open = slices.DeleteFunc(s.open, func(i int) bool { return s.tallies[i].plainlyText() })
+	if s.profile == nil {
+		c.needed = c.label + 1
+		for _, i := range s.open {
+			c.needed = max(c.needed, c.positions[i]+1)
+		}
+	}
 }
 
 func (s *surveyor) add(r *record, l *layout) error {
@@ -129,15 +173,36 @@ func (s *surveyor) add(r *record, l *layout) error {
 		return err
 	}
 	s.counts[class]++
-	s.numbers = append(s.numbers[:0], r.numbers...)
-	for i, position := range l.positions {
-		if t := &s.tallies[i]; s.Schema.Columns[i].Kind == Numeric && !t.plainlyText() {
-			if value, ok := t.add(r.cells[position], l.decimals[position], r.place); ok {
-				s.numbers = append(s.numbers, Number{s.ids[i], value})
+	numbers := r.numbers
+	if s.Schema.Format == Table {
+		numbers = s.numbers[:0]
+		for _, i := range s.open {
+			position := l.positions[i]
+			if value, ok := s.tallies[i].add(r.cells[position], l.decimals[position], &r.place); ok {
+				numbers = append(numbers, Number{s.ids[i], value})
 			}
 		}
+		s.numbers = numbers
 	}
-	s.sample.offer(scramble(s.counts[0]+s.counts[1]), class == 1, s.numbers)
+	s.sample.offer(scramble(s.counts[0]+s.counts[1]), class == 1, numbers)
+	if s.profile != nil {
+		s.profile.add(s, r, l, class, numbers)
+	}
+	return nil
+}
+
+// settle completes the summary, once it is known which class is positive.
+func (s *surveyor) settle(positive int, files string) error {
+	s.Schema.Positive, s.Schema.Negative = s.labels.names[positive], s.labels.names[1-positive]
+	s.Examples, s.Positives = s.counts[0]+s.counts[1], s.counts[positive]
+	for i := range s.sample.examples {
+		e := &s.sample.examples[i].Example
+		e.Positive = e.Positive == (positive == 1)
+		s.Sample = append(s.Sample, *e)
+	}
+	if s.Schema.Format == Table {
+		return s.settleColumns(files)
+	}
 	return nil
 }
 

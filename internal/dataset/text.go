@@ -3,6 +3,7 @@ package dataset
 import (
 	"bytes"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/zeebo/xxh3"
@@ -53,6 +54,9 @@ var byteClasses = func() (classes [256]uint8) {
 // Words are equal in any letter case, as a spreadsheet turns True into TRUE; codes, which hold a
 // digit or are one letter, are not.
 func categoryID(column uint64, cell []byte) uint64 {
+	if n := len(cell); n > 4 && cell[n-1] != '.' && cell[n-2] != '.' && lowerASCII(cell) {
+		return xxh3.HashSeed(cell, column) // nothing below would change it
+	}
 	if missing(cell) {
 		return xxh3.HashSeed(nil, column)
 	}
@@ -60,7 +64,7 @@ func categoryID(column uint64, cell []byte) uint64 {
 	for _, b := range cell {
 		classes |= byteClasses[b]
 	}
-	if classes&wideByte != 0 {
+	if classes&wideByte != 0 && norm.NFKC.QuickSpan(cell) < len(cell) {
 		cell = norm.NFKC.Bytes(cell)
 	}
 	switch {
@@ -71,10 +75,27 @@ func categoryID(column uint64, cell []byte) uint64 {
 		}
 	case len(cell) > 1:
 		if cell = bytes.TrimSuffix(cell, []byte(".")); classes != 0 {
-			cell = bytes.ToLower(cell)
+			var room [128]byte // on the stack
+			return xxh3.HashSeed(appendLower(room[:0], cell), column)
 		}
 	}
 	return xxh3.HashSeed(cell, column)
+}
+
+// appendLower is bytes.ToLower without its allocation.
+func appendLower(lower, text []byte) []byte {
+	for i := 0; i < len(text); i++ {
+		switch b := text[i]; {
+		case b >= utf8.RuneSelf:
+			r, size := utf8.DecodeRune(text[i:])
+			lower, i = utf8.AppendRune(lower, unicode.ToLower(r)), i+size-1
+		case b-'A' < 26:
+			lower = append(lower, b+'a'-'A')
+		default:
+			lower = append(lower, b)
+		}
+	}
+	return lower
 }
 
 // columnIDs returns the id of each column: a hash of its name, or of its position if it has none.

@@ -1,2 +1,2 @@
-// Package textfile turns a file on disk, plain or gzipped, into a stream of UTF-8.
+// Package textfile finds users' files, and turns each, plain or compressed, into a stream of UTF-8.
 package textfile

@@ -35,8 +35,10 @@ func read(t *testing.T, content, encoding string) (string, error) {
 	}
 	defer f.Close()
 	text, err := io.ReadAll(f)
-	if size := int64(len(content)); err == nil && (f.Offset() != size || f.Size() != size) {
-		t.Errorf("offset %d and size %d at the end, want %d", f.Offset(), f.Size(), size)
+	s := textfile.NewStream(t.Context(), path, encoding)
+	defer s.Close()
+	if streamed, streamErr := io.ReadAll(s); !bytes.Equal(streamed, text) || (streamErr == nil) != (err == nil) || err == nil && s.Offset() != int64(len(content)) {
+		t.Errorf("a stream gives %d bytes and %v at offset %d, and a file %d and %v", len(streamed), streamErr, s.Offset(), len(text), err)
 	}
 	return string(text), err
 }

@@ -3,7 +3,6 @@ package ctr
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/braid-ml/braid/internal/dataset"
 	"github.com/braid-ml/braid/internal/models"
@@ -20,11 +19,8 @@ func (m *Model) checkTest(ctx context.Context, run models.Run, schema *dataset.S
 	if m.cfg.Test == "" {
 		return nil
 	}
-	test, _ := os.Stat(m.cfg.Test) // reading it will explain an error
-	for _, path := range m.cfg.Paths {
-		if info, _ := os.Stat(path); os.SameFile(info, test) {
-			run.Log.Warn(m.cfg.Test + " is also training data, so its scores will be better than those of new data")
-		}
+	if path := m.testSource().SharedWith(m.cfg.Source); path != "" {
+		run.Log.Warn(path + " is also training data, so its scores will be better than those of new data")
 	}
 	var positive, negative bool
 	_, err := schema.Read(ctx, m.testSource(), dataset.Pass{}, func(e *dataset.Example) error {

@@ -11,7 +11,6 @@ import (
 	"github.com/braid-ml/braid/communicator"
 	"github.com/braid-ml/braid/internal/dataset"
 	"github.com/braid-ml/braid/internal/models"
-	"github.com/braid-ml/braid/internal/textfile"
 )
 
 const maxDim = 1024
@@ -57,11 +56,10 @@ func (m *Model) Check(ctx context.Context) error {
 	if err := dataset.Glance(ctx, m.cfg.Source, m.cfg.Options); err != nil || m.cfg.Test == "" {
 		return err
 	}
-	file, err := textfile.Open(m.cfg.Test, m.cfg.Encoding)
-	if err != nil {
+	if _, err := m.testSource().Files(); err != nil {
 		return fmt.Errorf("--test: %w", err)
 	}
-	return file.Close()
+	return nil
 }
 
 // The shares of the progress bar, in thousandths, at which the survey and the reading end.

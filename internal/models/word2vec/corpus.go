@@ -30,6 +30,10 @@ func checkPaths(ctx context.Context, paths []string, encoding string) error {
 	if _, err := textfile.Decoder(encoding); err != nil { // in a folder, it would only skip every file
 		return err
 	}
+	paths, err := textfile.Glob(paths)
+	if err != nil {
+		return err
+	}
 	for _, path := range paths {
 		if isFolder(path) {
 			continue
@@ -46,7 +50,11 @@ func checkPaths(ctx context.Context, paths []string, encoding string) error {
 func findCorpus(ctx context.Context, cfg Config, log *slog.Logger) (*corpus, error) {
 	c := &corpus{encoding: cfg.Encoding}
 	var skipped []error
-	for _, path := range cfg.Data {
+	paths, err := textfile.Glob(cfg.Data)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range paths {
 		if !isFolder(path) {
 			if err := c.add(ctx, path); err != nil {
 				return nil, err
@@ -71,8 +79,27 @@ func findCorpus(ctx context.Context, cfg Config, log *slog.Logger) (*corpus, err
 	if c.bytes == 0 {
 		return nil, protocol.Errorf(protocol.ErrInvalid, "found no text in %s", strings.Join(cfg.Data, ", "))
 	}
+	if c.unspaced() {
+		log.Warn("the text seems to have no spaces between its words, as in Chinese, Japanese or Thai, so each phrase counts as one word; split it into words first")
+	}
 	return c, nil
 }
+
+// unspaced reports whether the text starts with runs of letters that are longer than any language's words.
+func (c *corpus) unspaced() bool {
+	var words, size, read int
+	t := newTokenizer()
+	for piece, err := range c.pieces() {
+		t.split(piece, func(word []byte) { words, size = words+min(len(word), 1), size+len(word) })
+		if read += len(piece); err != nil || read > 256<<10 {
+			break
+		}
+	}
+	return size > unspacedBytes*words
+}
+
+// unspacedBytes is above the mean word of Malayalam or Tamil, at 3 bytes a letter.
+const unspacedBytes = 36
 
 func (c *corpus) add(ctx context.Context, path string) error {
 	size, err := measure(ctx, path, c.encoding, 1<<62)

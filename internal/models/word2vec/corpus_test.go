@@ -43,11 +43,12 @@ func writeFiles(t *testing.T, files map[string]string) (dir string) {
 
 func TestWordsOfAnyScript(t *testing.T) {
 	for text, want := range map[string]string{
-		"It's HTTP2_go@[z]":          "it s http go z /",
-		"a\rb\nc":                    "a / b / c /",
-		"ΟΔΟΣ οδος Straße МИР":       "οδος οδος straße мир /",
-		"caf\u00e9 CAFE\u0301":       "caf\u00e9 caf\u00e9 /",
-		"हिन्दी भाषा":                "हिन्दी भाषा /",
+		"It's HTTP2_go@[z]":    "it s http go z /",
+		"a\rb\nc":              "a / b / c /",
+		"ΟΔΟΣ οδος Straße МИР": "οδος οδος straße мир /",
+		"caf\u00e9 CAFE\u0301": "caf\u00e9 caf\u00e9 /",
+		"हिन्दी भाषा":          "हिन्दी भाषा /",
+		"İzmir izmir น้ำ مرحبا שָׁלוֹם 한국어": "izmir izmir น้ำ مرحبا שָׁלוֹם 한국어 /",
 		"東京、大阪":                      "東京 大阪 /",
 		"co\u00adop a\u00a0b\u200bc": "coop a b c /",
 		"\u2764\ufe0f ok":            "ok /",

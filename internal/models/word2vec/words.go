@@ -39,6 +39,9 @@ func (t *tokenizer) split(text []byte, emit func(word []byte)) {
 		if c >= utf8.RuneSelf {
 			r, size := utf8.DecodeRune(text[i:])
 			i += size - 1
+			if r == 'İ' { // whose lower case outside Turkish keeps a second dot
+				r = 'i'
+			}
 			if !separates(r) {
 				if len(word) < maxWordBytes && (unicode.IsLetter(r) || unicode.IsMark(r) && len(word) > 0) {
 					word, ascii = utf8.AppendRune(word, r), false
