@@ -7,6 +7,8 @@ import "github.com/braid-ml/braid/bench/internal/race"
 var Parts = []race.Part{
 	part("dense", (*lab).besideEcho),
 	part("sparse", (*lab).sparseRows),
+	part("rpc", torchRPC.run, torchRPC.environment),
+	part("mxnet", mxnet.run, mxnet.environment),
 	part("variables", (*lab).smallVariables),
 	part("tenfold", (*lab).tenfold),
 	part("allocs", (*lab).allocations),
