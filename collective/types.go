@@ -20,16 +20,16 @@ type Float16 uint16
 type BFloat16 uint16
 
 // ToFloat16 returns the nearest Float16.
-func ToFloat16(x float32) Float16 { return Float16(reduce.ToFloat16(x)) }
+func ToFloat16(x float32) Float16 { return Float16(kernel.ToFloat16(x)) }
 
 // ToBFloat16 returns the nearest BFloat16.
-func ToBFloat16(x float32) BFloat16 { return BFloat16(reduce.ToBFloat16(x)) }
+func ToBFloat16(x float32) BFloat16 { return BFloat16(kernel.ToBFloat16(x)) }
 
 // Float32 returns the value.
-func (x Float16) Float32() float32 { return reduce.FromFloat16(uint16(x)) }
+func (x Float16) Float32() float32 { return kernel.FromFloat16(uint16(x)) }
 
 // Float32 returns the value.
-func (x BFloat16) Float32() float32 { return reduce.FromBFloat16(uint16(x)) }
+func (x BFloat16) Float32() float32 { return kernel.FromBFloat16(uint16(x)) }
 
 var types = [...]reduce.Type{
 	reflect.Int8: reduce.Int8, reflect.Int16: reduce.Int16, reflect.Int32: reduce.Int32, reflect.Int64: reduce.Int64,

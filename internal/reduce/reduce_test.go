@@ -49,9 +49,9 @@ func putFloats(t Type, values ...float64) (b []byte) {
 	for _, v := range values {
 		switch part(t) {
 		case Float16:
-			b = binary.NativeEndian.AppendUint16(b, ToFloat16(float32(v)))
+			b = binary.NativeEndian.AppendUint16(b, kernel.ToFloat16(float32(v)))
 		case BFloat16:
-			b = binary.NativeEndian.AppendUint16(b, ToBFloat16(float32(v)))
+			b = binary.NativeEndian.AppendUint16(b, kernel.ToBFloat16(float32(v)))
 		case Float32:
 			b = binary.NativeEndian.AppendUint32(b, math.Float32bits(float32(v)))
 		default:
@@ -65,9 +65,9 @@ func getFloats(t Type, b []byte) (values []float64) {
 	for element := range slices.Chunk(b, part(t).Size()) {
 		switch part(t) {
 		case Float16:
-			values = append(values, float64(FromFloat16(binary.NativeEndian.Uint16(element))))
+			values = append(values, float64(kernel.FromFloat16(binary.NativeEndian.Uint16(element))))
 		case BFloat16:
-			values = append(values, float64(FromBFloat16(binary.NativeEndian.Uint16(element))))
+			values = append(values, float64(kernel.FromBFloat16(binary.NativeEndian.Uint16(element))))
 		case Float32:
 			values = append(values, float64(math.Float32frombits(binary.NativeEndian.Uint32(element))))
 		default:

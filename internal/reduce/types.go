@@ -1,10 +1,6 @@
 package reduce
 
-import (
-	"fmt"
-
-	"github.com/braid-ml/braid/internal/kernel"
-)
+import "fmt"
 
 // Type is the type of a tensor's elements. The numbers travel between ranks, so new ones go last.
 type Type uint8
@@ -82,18 +78,6 @@ func (o Op) String() string {
 	}
 	return [...]string{"Sum", "Min", "Max", "Product"}[o]
 }
-
-// ToFloat16 rounds x to the nearest float16, with ties to even. What is too large becomes an infinity.
-func ToFloat16(x float32) uint16 { return kernel.ToFloat16(x) }
-
-// FromFloat16 returns the value of a float16.
-func FromFloat16(bits uint16) float32 { return kernel.FromFloat16(bits) }
-
-// ToBFloat16 rounds x to the nearest bfloat16, with ties to even. What is too large becomes an infinity.
-func ToBFloat16(x float32) uint16 { return kernel.ToBFloat16(x) }
-
-// FromBFloat16 returns the value of a bfloat16.
-func FromBFloat16(bits uint16) float32 { return kernel.FromBFloat16(bits) }
 
 type (
 	integer interface {
