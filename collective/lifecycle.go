@@ -146,8 +146,8 @@ func (g *Group) Suspend(ctx context.Context) error {
 // ranks are those that call Resume or Init with that size. It suspends the group first if need be.
 // An elastic group takes whoever is there instead.
 func (g *Group) Resume(ctx context.Context, rank, size int) error {
-	if size < 1 || size > meet.MaxRanks || rank < AnyRank || rank >= size {
-		return invalid("Resume as rank %d of %d: want a size of 1 to %d, and a rank below it or AnyRank", rank, size, meet.MaxRanks)
+	if err := meet.CheckRank(rank, size); err != nil {
+		return fmt.Errorf("Resume: %w", err)
 	}
 	return g.change(ctx, "Resume", func() error {
 		g.process.node.Resize(rank, size)

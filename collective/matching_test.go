@@ -156,7 +156,7 @@ func TestBadArgumentsAreRefusedAtOnce(t *testing.T) {
 		"root 2":                  collective.Broadcast(ctx, g, "t", floats, 2),
 		"operations that reduce":  collective.Broadcast(ctx, g, "t", floats, 0, collective.WithPostscale(2)),
 		"have no shape":           second(collective.BroadcastBytes(ctx, g, "t", make([]byte, 6), 0, collective.WithShape(2, 3))),
-		"as rank 5 of 2":          g.Resume(ctx, 5, 2),
+		"rank 5 in a group":       g.Resume(ctx, 5, 2),
 		"whole tensors":           second(collective.Reducescatter(ctx, g, "t", floats, collective.Adasum)),
 		"do not divide evenly":    second(collective.Alltoall(ctx, g, "t", floats, nil)),
 		"splits [6 -1]":           second(collective.Alltoall(ctx, g, "t", floats, []int{6, -1})),

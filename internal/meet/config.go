@@ -153,7 +153,7 @@ func (s *settings) takeRank(job job) error {
 	case s.Size == 0:
 		s.Rank, s.Size = 0, 1
 	}
-	if err := checkRank(s.Rank, s.Size); err != nil || len(s.Ranks) == 0 {
+	if err := CheckRank(s.Rank, s.Size); err != nil || len(s.Ranks) == 0 {
 		return err
 	}
 	for i, rank := range s.Ranks {
@@ -171,7 +171,8 @@ func (s *settings) takeRank(job job) error {
 	return nil
 }
 
-func checkRank(rank, size int) error {
+// CheckRank refuses a size, or a rank in it, that no group can have.
+func CheckRank(rank, size int) error {
 	switch {
 	case size < 1 || size > MaxRanks:
 		return invalid("a group of %d ranks: want 1 to %d", size, MaxRanks)

@@ -38,7 +38,7 @@ func (n *Node) Form(ctx context.Context) (*Roster, error) {
 	case n.ctx.Err() != nil:
 		return nil, n.stopped()
 	}
-	return nil, fmt.Errorf("form group %q: %w", n.settings.Name, err)
+	return nil, fmt.Errorf("form group %q: %w", n.settings.Name, withoutFlags(err))
 }
 
 // forming is the I/O of one Form.
@@ -55,7 +55,7 @@ func (n *Node) form(ctx context.Context) (*Roster, error) {
 	rank, size := n.rank, n.size
 	n.mu.Unlock()
 	if !n.settings.Elastic {
-		if err := checkRank(rank, size); err != nil {
+		if err := CheckRank(rank, size); err != nil {
 			return nil, err
 		}
 	}
@@ -86,7 +86,7 @@ func (n *Node) form(ctx context.Context) (*Roster, error) {
 			return roster, err
 		}
 		if now.After(report) {
-			n.settings.Log.Info("waiting for the group to form", "group", n.settings.Name, "obstacle", f.obstacle())
+			n.settings.Log.Info("waiting for the group to form", "group", n.settings.Name, "obstacle", withoutFlags(f.obstacle()))
 			report = now.Add(logEvery)
 		}
 		select {

@@ -2,7 +2,6 @@ package meet
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"slices"
 	"sync"
@@ -63,7 +62,8 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	return open(ctx, config, systemEnvironment())
 }
 
-func open(ctx context.Context, config Config, env *environment) (*Node, error) {
+func open(ctx context.Context, config Config, env *environment) (_ *Node, err error) {
+	defer func() { err = withoutFlags(err) }()
 	s, err := config.resolve(env)
 	if err != nil {
 		return nil, err
@@ -152,7 +152,7 @@ func (n *Node) listen(ctx context.Context) error {
 		Links: func(c net.Conn, read []byte) { note(acceptor.TCP(n.ctx, c, read)) },
 	})
 	if err != nil {
-		return fmt.Errorf("%w (a rank takes these from BRAID_BIND, BRAID_SECRET and BRAID_INSECURE=1)", err)
+		return err
 	}
 	if !n.dialer.TCPOnly {
 		if listener, err := link.ListenShared(n.dialer.Node); err != nil {

@@ -52,7 +52,7 @@ func wellFormed(s *wire.Standing, name string) bool {
 		rosters = append(slices.Clip(rosters), s.Offer)
 	}
 	return wellAddressed(s.Node) && s.Node.Name == name && len(s.Doubts) <= maxDoubts &&
-		(s.Elastic || checkRank(int(s.Rank), int(s.Size)) == nil) &&
+		(s.Elastic || CheckRank(int(s.Rank), int(s.Size)) == nil) &&
 		!slices.ContainsFunc(rosters, func(r *wire.Roster) bool {
 			return r.Id == 0 || len(r.Members) > MaxRanks || slices.ContainsFunc(r.Members, func(m *wire.Shard) bool { return !wellAddressed(m) })
 		})

@@ -31,7 +31,7 @@ func StartSeed(ctx context.Context, log *slog.Logger) (*Seed, error) {
 func StartSeedAt(ctx context.Context, network membership.Network, security secure.Config, log *slog.Logger) (*Seed, error) {
 	keys, err := secure.Load(security)
 	if err != nil {
-		return nil, err
+		return nil, withoutFlags(err)
 	}
 	insecure, _ := strconv.ParseBool(os.Getenv("BRAID_INSECURE")) // the ranks refuse a bad value
 	network.Bind, network.Insecure = cmp.Or(network.Bind, "127.0.0.1:0"), network.Insecure || insecure
@@ -44,7 +44,7 @@ func startSeed(ctx context.Context, network membership.Network, keys *secure.Key
 		View: new(membership.View), Changed: func() {}, Log: log,
 	})
 	if err != nil {
-		return nil, err
+		return nil, withoutFlags(err)
 	}
 	return &Seed{gossip: gossip}, nil
 }

@@ -104,7 +104,7 @@ func (n Network) plan(ctx context.Context, secured bool) (bind, advertise netip.
 	if n.Bind != "" {
 		addrs, err := Resolve(ctx, n.Bind)
 		if err != nil {
-			return invalid("bind %q: %v; want HOST:PORT, such as 127.0.0.1:7946", n.Bind, err)
+			return invalid("bind %q: %v; want HOST:PORT, such as 127.0.0.1:7946, for --bind (Config.Bind)", n.Bind, err)
 		}
 		bind = addrs[0]
 	}
