@@ -23,11 +23,14 @@ type inboundConn struct {
 
 func (h *hostActor) acceptor() link.Acceptor {
 	<-h.ready
-	return link.Acceptor{Node: h.node.name, Cluster: h.Cluster, Serve: h.Send, Pipes: h.sum, Keys: h.node.dialer.Keys}
+	return link.Acceptor{Node: h.node.name, Cluster: h.Cluster, Serve: h.Send, Pipes: h.pipe, Keys: h.node.dialer.Keys}
 }
 
-// sum serves a rank of a collective group.
-func (h *hostActor) sum(pipe *link.Pipe) {
+// pipe serves one who asks for a report, or else a rank of a collective group.
+func (h *hostActor) pipe(pipe *link.Pipe) {
+	if h.node.config.Reporter.Serve(h.node.ctx, pipe) {
+		return
+	}
 	err := h.summer.Serve(h.node.ctx, pipe)
 	h.node.config.Log.Debug("stopped summing for a rank", "rank", pipe.Node, "cause", err)
 }

@@ -90,6 +90,7 @@ func startNode(ctx context.Context, config session.NodeConfig) (*node, error) {
 	if n.meta.Shard {
 		n.host = &hostActor{node: n, ready: make(chan struct{})}
 	}
+	n.settle()
 	if err = n.startNetwork(ctx); n.host != nil {
 		n.host.start()
 	}
@@ -110,7 +111,7 @@ func (n *node) startNetwork(ctx context.Context) (err error) {
 	}
 	config := membership.Config{
 		Network: n.config.Network, Keys: n.dialer.Keys, Name: n.name, Meta: n.meta,
-		View: &n.view, Changed: n.membersChanged, Timeout: n.config.Timeout, Log: n.config.Log,
+		View: &n.view, Changed: n.membersChanged, Timeout: n.config.Timeout, Log: n.config.Log, Links: n.acceptReports,
 	}
 	if n.host != nil {
 		config.Links = n.host.acceptTCP

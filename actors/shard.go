@@ -10,12 +10,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/braid-ml/braid/internal/dashboard"
 	"github.com/braid-ml/braid/internal/host"
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/secure"
 	"github.com/braid-ml/braid/internal/session"
+	"github.com/braid-ml/braid/internal/status"
 )
 
 // ShardConfig describes a shard. The zero value founds a cluster on a free loopback port.
@@ -43,6 +45,8 @@ type ShardConfig struct {
 	MaxMemory int64
 	// Checkpoints has the shard save every job from time to time, each in a folder of its own under Dir.
 	Checkpoints Checkpoints
+	// HTTP, or else BRAID_HTTP, is a HOST:PORT for the dashboard, metrics and probes that docs/monitoring.md describes.
+	HTTP string
 
 	// Secret, or else BRAID_SECRET, encrypts and authenticates all traffic. All nodes need the same.
 	Secret string
@@ -109,19 +113,33 @@ func StartShard(ctx context.Context, config ShardConfig) (*Shard, error) {
 	if len(seeds) == 0 {
 		settings.Bind = cmp.Or(settings.Bind, "127.0.0.1:0")
 	}
+	// The probes answer from here on, since verifying a checkpoint may take long.
+	var started atomic.Pointer[node]
+	settings.Reporter = status.NewReporter(nil, "")
+	unwatch, err := dashboard.Start(ctx, dashboard.Config{
+		Addr: config.HTTP, Exclusive: true, Security: settings.Security, Insecure: config.Insecure, Shard: true, Reporter: settings.Reporter, Log: config.Logger,
+		Ready: func(ctx context.Context) bool { return started.Load() != nil && started.Load().host.isReady(ctx) },
+	})
+	if err != nil {
+		return nil, err
+	}
 	keeper, err := newKeeper(ctx, config, &settings)
 	if err != nil {
+		unwatch()
 		return nil, err
 	}
 	n, err := startNode(ctx, settings)
 	if err != nil {
 		keeper.close()
+		unwatch()
 		return nil, err
 	}
+	started.Store(n)
 	s := &Shard{node: n, done: make(chan struct{})}
 	go func() {
 		keeper.run(n)
 		<-n.stopped
+		unwatch()
 		close(s.done)
 	}()
 	return s, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/braid-ml/braid/internal/session"
+	"github.com/braid-ml/braid/internal/status"
 )
 
 // Status is a cluster as its coordinator has it.
@@ -49,17 +50,10 @@ func StatusOf(ctx context.Context, n session.Node) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	status := Status{
-		Jobs: append([]string{}, got.GetJobs()...), Replicas: int(got.GetReplicas()), Exposed: int(got.GetExposed()),
-		Settled: got.GetSeated() && got.GetMoving() == 0, Losses: int(got.GetLosses()),
+	summary, members := status.Summarize(got)
+	s := Status{Jobs: summary.Jobs, Replicas: summary.Replicas, Exposed: summary.Exposed, Settled: summary.Settled, Losses: summary.Losses}
+	for _, m := range members {
+		s.Shards = append(s.Shards, ShardStatus(m))
 	}
-	for _, m := range got.GetMembers() {
-		status.Settled = status.Settled && !m.Silent && !m.Draining
-		status.Shards = append(status.Shards, ShardStatus{
-			Name: m.Shard.GetName(), Addr: m.Shard.GetAddr(), Host: m.Shard.GetHost(), Witness: m.Shard.GetWitness(),
-			Voter: m.Voter, Leader: m.Leader, Draining: m.Draining, Silent: m.Silent,
-			Primaries: int(m.Primaries), Backups: int(m.Backups),
-		})
-	}
-	return status, nil
+	return s, nil
 }

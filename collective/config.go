@@ -40,6 +40,9 @@ type Config struct {
 	Insecure bool
 	// Host is the same for ranks on one machine. The default comes from its name.
 	Host string
+	// HTTP, or else BRAID_HTTP, is a HOST:PORT for the dashboard, metrics and probes that docs/monitoring.md
+	// describes. The ranks of one host may all be given the same.
+	HTTP string
 
 	// Elastic, or BRAID_ELASTIC=1, forms the group of whichever ranks are there. See the function Elastic.
 	Elastic bool

@@ -9,6 +9,7 @@ import (
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/meet"
 	"github.com/braid-ml/braid/internal/mesh"
+	"github.com/braid-ml/braid/internal/status"
 )
 
 // process is what a group keeps through all its formations.
@@ -16,6 +17,9 @@ type process struct {
 	config Config
 	node   *meet.Node
 	turn   chan struct{} // is held while the group forms or ends
+
+	reporter *status.Reporter
+	unwatch  func() // ends the monitoring
 
 	mu        sync.Mutex
 	recording *recording
@@ -27,13 +31,21 @@ func Init(ctx context.Context, config Config) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	node, err := meet.Open(ctx, config.meeting())
-	if err != nil {
+	p := &process{config: config, turn: make(chan struct{}, 1)}
+	g := &Group{process: p}
+	if err := g.monitor(ctx); err != nil {
 		return nil, err
 	}
-	g := &Group{process: &process{config: config, node: node, turn: make(chan struct{}, 1)}}
-	if err := g.form(ctx); err != nil {
-		return nil, errors.Join(err, node.Close())
+	meeting := config.meeting()
+	meeting.Reporter = p.reporter
+	if p.node, err = meet.Open(ctx, meeting); err == nil {
+		if err = g.form(ctx); err != nil {
+			err = errors.Join(err, p.node.Close())
+		}
+	}
+	if err != nil {
+		p.unwatch()
+		return nil, err
 	}
 	return g, nil
 }
@@ -175,6 +187,7 @@ func (g *Group) Close() (err error) {
 			g.current().mesh.Abandon(g, errClosed)
 			return
 		}
+		defer g.process.unwatch()
 		err = g.process.node.Close() // which ends a change in progress
 		g.process.turn <- struct{}{}
 		defer func() { <-g.process.turn }()

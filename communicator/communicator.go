@@ -13,6 +13,7 @@ import (
 	"github.com/braid-ml/braid/internal/link"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/session"
+	"github.com/braid-ml/braid/internal/status"
 	"github.com/braid-ml/braid/internal/wire"
 )
 
@@ -21,6 +22,10 @@ type Communicator struct {
 	config  Config
 	ledger  protocol.Ledger
 	traffic link.Traffic
+	steps   atomic.Uint64 // its own, over all terms
+
+	reporter *status.Reporter
+	unwatch  func() // ends the monitoring; set by Start
 
 	// life ends, with the cause, when Stop is called or the communicator fails.
 	life context.Context
@@ -53,6 +58,7 @@ func New(config Config) (*Communicator, error) {
 	}
 	c := &Communicator{config: config, done: make(chan struct{}), transitions: make(chan transition), names: map[string]bool{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
+	c.reporter = newReporter(c)
 	return c, nil
 }
 
@@ -99,13 +105,18 @@ func (c *Communicator) start(ctx context.Context) (_ *term, err error) {
 	if err := c.offerAttached(); err != nil {
 		return nil, err
 	}
+	if c.unwatch, err = c.monitor(ctx); err != nil {
+		return nil, err
+	}
 	config, err := c.connect(ctx)
 	if err != nil {
+		c.unwatch()
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
 			config.Node.Stop()
+			c.unwatch()
 		}
 	}()
 	// A restore or a drop this early loses nothing.
@@ -131,7 +142,9 @@ func (c *Communicator) start(ctx context.Context) (_ *term, err error) {
 
 // connect starts a node and finds the coordinator.
 func (c *Communicator) connect(ctx context.Context) (session.Config, error) {
-	node, err := actors.NewNode(ctx, c.config.node(&c.traffic))
+	settings := c.config.node(&c.traffic)
+	settings.Reporter = c.reporter
+	node, err := actors.NewNode(ctx, settings)
 	if err != nil {
 		return session.Config{}, err
 	}
@@ -154,7 +167,7 @@ func (c *Communicator) open(ctx context.Context, config session.Config, fresh bo
 	if err != nil {
 		return nil, err
 	}
-	return &term{Session: s, leases: session.NewLeases(s), suspended: make(chan struct{}), over: make(chan struct{})}, nil
+	return &term{Session: s, leases: session.NewLeases(s), stepsBefore: c.steps.Load(), suspended: make(chan struct{}), over: make(chan struct{})}, nil
 }
 
 func (c *Communicator) whileAlive(ctx context.Context) (context.Context, func()) {
@@ -193,6 +206,7 @@ func (c *Communicator) keep(t *term) {
 		t.Close(ctx, cause)
 	}
 	t.Node.Stop()
+	c.unwatch()
 	c.outcome = c.news(failure)
 	close(t.over)
 	close(c.done)

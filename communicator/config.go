@@ -42,6 +42,9 @@ type Config struct {
 
 	// Checkpoints has this trainer save the job from time to time.
 	Checkpoints Checkpoints
+	// HTTP, or else BRAID_HTTP, is a HOST:PORT for the dashboard, metrics and probes that docs/monitoring.md
+	// describes. The trainers of one host and cluster may all be given the same.
+	HTTP string
 
 	// ReadOnly is for serving. The communicator opens variables by name, waiting
 	// until a trainer has declared them; it changes nothing and no barrier waits for it.

@@ -43,14 +43,22 @@ func (d *Dense) Staleness() Staleness { return d.v.staleness() }
 func (t *Table) Staleness() Staleness { return t.v.staleness() }
 
 func (v *variable) staleness() Staleness {
+	if r := v.bound(); r != nil {
+		return stalenessOf(r.binding.Batch.Staleness())
+	}
+	return Staleness{}
+}
+
+// bound returns the variable's latest registration if that has succeeded, and else nil.
+func (v *variable) bound() *registration {
 	if r := v.registration.Load(); r != nil {
 		select {
 		case <-r.done:
 			if r.err == nil {
-				return stalenessOf(r.binding.Batch.Staleness())
+				return r
 			}
 		default:
 		}
 	}
-	return Staleness{}
+	return nil
 }

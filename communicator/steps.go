@@ -55,6 +55,7 @@ func (c *Communicator) Step(ctx context.Context) error {
 		} else if err := p.advance(ctx, t); err != nil {
 			return err
 		}
+		c.steps.Add(1)
 		return c.ledger.Refusals()
 	}))
 }

@@ -13,11 +13,12 @@ import (
 // variable is registered again when it is first used in the next.
 type term struct {
 	*session.Session
-	leases    *session.Leases
-	resumes   int           // how many came before it
-	adopted   atomic.Bool   // whether attached values have been set to the job's
-	suspended chan struct{} // closed when Suspend begins
-	over      chan struct{} // closed once there is a next term, or will be none
+	leases      *session.Leases
+	resumes     int           // how many came before it
+	stepsBefore uint64        // how many steps the trainer had made by then
+	adopted     atomic.Bool   // whether attached values have been set to the job's
+	suspended   chan struct{} // closed when Suspend begins
+	over        chan struct{} // closed once there is a next term, or will be none
 }
 
 func (t *term) isSuspended() bool {

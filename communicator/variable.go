@@ -171,6 +171,7 @@ func (v *variable) wrap(verb string, err error) error {
 func (v *variable) screen(b *session.Binding, grad []float32) (float32, error) {
 	bound := merge.MaxAbs(grad)
 	if partition.Finite(bound) {
+		b.Pushes.Add(1)
 		return bound, nil
 	}
 	v.c.ledger.Reject()

@@ -31,7 +31,7 @@ extern "C" {
 #endif
 
 /* It rises when functions are added. None is ever changed or removed. */
-#define BRAID_VERSION 1
+#define BRAID_VERSION 2
 
 enum {
 	BRAID_OK = 0,
@@ -103,6 +103,9 @@ int braid_release(braid_handle object);
  *   group         "place": rank, size, local_rank, local_size, cross_rank, cross_size and homogeneous
  */
 int braid_describe(braid_handle object, const char *what, braid_bytes *json, braid_call *call);
+
+/* Notes a value of the program's, such as "loss", on a communicator or a group. It never waits. */
+int braid_report(braid_handle object, const char *name, double value);
 
 /* ---- Communicators ---- */
 

@@ -39,6 +39,15 @@ func go_describe(handle C.braid_handle, what *C.char, out *C.braid_bytes, call *
 	})
 }
 
+type reporter interface {
+	Report(name string, value float64) error
+}
+
+//export go_report
+func go_report(handle C.braid_handle, name *C.char, value C.double) C.int {
+	return on(handle, "a communicator or a group", nil, func(r reporter) error { return r.Report(C.GoString(name), float64(value)) })
+}
+
 func fact[T any](get func() T) func() any { return func() any { return get() } }
 
 // known has the descriptions that need no waiting.

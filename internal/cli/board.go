@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/braid-ml/braid/communicator"
+	"github.com/braid-ml/braid/internal/status"
 )
 
 const postPrefix = "train/part/"
@@ -38,6 +39,8 @@ type post struct {
 	// One of these is set when the part ends.
 	Work  *tally `json:"work,omitempty"`
 	Error string `json:"error,omitempty"`
+
+	Report *status.Report `json:"report,omitempty"` // goes with Work, for the page beside the model
 }
 
 func (p post) training() bool { return p.Work == nil && p.Error == "" }
@@ -142,11 +145,11 @@ func (b *board) disagree(part int, p post) error {
 	return invalid("this trainer is --part %d/%d, but job %q has a --part %d/%d; give all the same number of parts", b.part, b.own.Parts, b.job, part, p.Parts)
 }
 
-func (b *board) finish(ctx context.Context, work tally) error {
+func (b *board) finish(ctx context.Context, work tally, report *status.Report) error {
 	if err := b.check(ctx); err != nil {
 		return err
 	}
-	b.own.Work = &work
+	b.own.Work, b.own.Report = &work, report
 	return b.write(ctx)
 }
 
@@ -160,12 +163,16 @@ func (b *board) fail(ctx context.Context, cause error) {
 	}
 }
 
-// collect adds every part's work to res, and describes the parts that have none.
-func (b *board) collect(ctx context.Context, res *result) (missing string, err error) {
+// collect adds every part's work to res. It returns their reports, and describes the parts that have none.
+func (b *board) collect(ctx context.Context, res *result) (reports []*status.Report, missing string, err error) {
 	posts, _, err := b.read(ctx, func(int) bool { return true })
-	for _, p := range posts {
+	for _, part := range slices.Sorted(maps.Keys(posts)) {
+		p := posts[part]
 		if res.add(p.Earlier); p.Work != nil {
 			res.add(*p.Work)
+		}
+		if p.Report != nil && p.Report.Trainer != nil {
+			reports = append(reports, p.Report)
 		}
 	}
 	var reasons []string
@@ -183,7 +190,7 @@ func (b *board) collect(ctx context.Context, res *result) (missing string, err e
 		res.MissingParts = append(res.MissingParts, part)
 		reasons = append(reasons, fmt.Sprintf("part %d/%d %s", part, b.own.Parts, reason))
 	}
-	return strings.Join(reasons, "; "), err
+	return reports, strings.Join(reasons, "; "), err
 }
 
 func (b *board) write(ctx context.Context) error {

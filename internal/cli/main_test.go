@@ -24,6 +24,7 @@ type quietEnvironment struct{ *testing.M }
 func (m quietEnvironment) Run() int {
 	os.Unsetenv("BRAID_SEEDS")
 	os.Unsetenv("BRAID_SECRET")
+	os.Unsetenv("BRAID_HTTP")
 	os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1")
 	return m.M.Run()
 }

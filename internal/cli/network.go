@@ -62,15 +62,20 @@ func (f *networkFlags) visit(cmd *cobra.Command, do func(*admin.Cluster) error) 
 	if err != nil {
 		return err
 	}
-	cluster, err := admin.Join(cmd.Context(), session.NodeConfig{
-		Network:  membership.Network{Bind: f.bind, Advertise: f.advertise, Seeds: seeds, Insecure: f.insecure},
-		Security: f.keys(), Timeout: f.timeout, Log: newLogger(cmd.ErrOrStderr(), slog.LevelInfo),
-	})
+	cluster, err := admin.Join(cmd.Context(), f.node(seeds, newLogger(cmd.ErrOrStderr(), slog.LevelInfo)))
 	if err != nil {
 		return err
 	}
 	defer cluster.Leave()
 	return do(cluster)
+}
+
+// node returns the settings with which a bare node reaches the seeds.
+func (f *networkFlags) node(seeds []string, log *slog.Logger) session.NodeConfig {
+	return session.NodeConfig{
+		Network:  membership.Network{Bind: f.bind, Advertise: f.advertise, Seeds: seeds, Insecure: f.insecure},
+		Security: f.keys(), Timeout: f.timeout, Log: log,
+	}
 }
 
 // oneArgument says what the argument is, if there is not just one.

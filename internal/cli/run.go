@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/braid-ml/braid/internal/launch"
+	"github.com/braid-ml/braid/internal/secure"
 )
 
 func runCommand() *cobra.Command {
@@ -35,6 +36,9 @@ to fail, and nothing that they start outlives this command.`,
 			}
 			ranks.Command = flags.Args()
 			if err := resolveRanks(&ranks, flags.Changed); err != nil {
+				return err
+			}
+			if err := shareDashboard(cmd.Context(), "", secure.Config{}, cmd.ErrOrStderr()); err != nil {
 				return err
 			}
 			return launch.RunRanks(cmd.Context(), ranks)

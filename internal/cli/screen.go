@@ -47,10 +47,13 @@ type partView struct {
 
 const barSteps = 1000
 
-func newScreen(out io.Writer) *screen {
+func isTerminal(out io.Writer) bool {
 	file, ok := out.(*os.File)
-	terminal := ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
-	return &screen{out: out, terminal: terminal, parts: map[int]*partView{}, tenths: -1}
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+func newScreen(out io.Writer) *screen {
+	return &screen{out: out, terminal: isTerminal(out), parts: map[int]*partView{}, tenths: -1}
 }
 
 // Write shows whole lines, above the bars.

@@ -55,6 +55,7 @@ Its values live in memory. On SIGTERM or SIGINT it hands them to other shards, a
 	flags.BoolVar(&f.cfg.Witness, "witness", false, "vote, and hold no partition: the third member of a cluster of two")
 	flags.StringVar(&f.cfg.Host, "host", "", "`NAME` of this machine, so that copies go to different ones (default the advertised IP address)")
 	flags.StringVar(&f.maxMemory, "max-memory", "", "`SIZE` of the partitions that this shard may hold, such as 512MiB or 8GiB (default most of the machine's memory)")
+	flags.StringVar(&f.cfg.HTTP, "http", "", httpUsage)
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", 0, "how long a signalled shard may take to hand over its partitions (default --timeout)")
 	return cmd
 }
@@ -64,7 +65,7 @@ func (f *shardFlags) resolve(cmd *cobra.Command) (err error) {
 	if cfg.Seeds, err = f.networkFlags.resolve(cmd); err != nil {
 		return err
 	}
-	if err := cmp.Or(refuseEmpty(cmd, "restore", "host"), checkReplicas(cfg.Replicas)); err != nil {
+	if err := cmp.Or(refuseEmpty(cmd, "restore", "host", "http"), checkReplicas(cfg.Replicas)); err != nil {
 		return err
 	}
 	if given("max-memory") {

@@ -96,6 +96,9 @@ func launchJob(ctx context.Context, f *trainFlags, screen *screen) (res *result,
 	if err := f.checkKeys(); err != nil {
 		return nil, err
 	}
+	if err := shareDashboard(ctx, f.http, f.keys(), screen); err != nil {
+		return nil, err
+	}
 	job := launch.Job{
 		Trainers: f.trainers, Shards: f.shards, Replicated: f.replicas > 1, Args: os.Args[1:], Secret: f.secret,
 		ShardArgs: slices.Concat([]string{"--timeout", f.timeout.String(), "--replicas", strconv.Itoa(f.replicas)}, f.checkpoints.args(), f.certificateArgs()),

@@ -3,12 +3,15 @@ package cli
 import (
 	"cmp"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/braid-ml/braid/internal/dashboard"
 )
 
 // maxLocal bounds --trainers, --shards and --threads, so that a slip does not swamp the machine.
@@ -21,6 +24,7 @@ type trainFlags struct {
 	checkpoints         checkpointFlags
 	replicas            int
 	out, job, partOf    string
+	http                string
 	epochs, threads     int
 	trainers, shards    int
 	seed                uint64
@@ -47,6 +51,7 @@ func (f *trainFlags) add(cmd *cobra.Command, defaultEpochs int) {
 	flags.StringVar(&f.partOf, "part", "0/1", "be trainer `I/N` in a cluster, counting from 0, or \"extra\" to help a run; part 0 writes --out")
 	flags.BoolVar(&f.resume, "resume", false, "go on from the values and the data position that the cluster, or else --checkpoint-dir, holds for this job")
 	flags.BoolVar(&f.fresh, "fresh", false, "drop the values that the cluster holds for this job, or set aside those in --checkpoint-dir")
+	flags.StringVar(&f.http, "http", "", httpUsage)
 	f.networkFlags.add(cmd, "")
 	f.modeFlags.add(cmd)
 	f.checkpoints.add(cmd)
@@ -61,7 +66,7 @@ func (f *trainFlags) resolve(cmd *cobra.Command) (err error) {
 	if f.cluster, err = f.networkFlags.resolve(cmd); err != nil {
 		return err
 	}
-	if err := cmp.Or(f.checkValues(given), checkReplicas(f.replicas)); err != nil {
+	if err := cmp.Or(refuseEmpty(cmd, "http"), f.checkValues(given), checkReplicas(f.replicas)); err != nil {
 		return err
 	}
 	if err := f.place(given); err != nil {
@@ -86,6 +91,7 @@ func (f *trainFlags) resolve(cmd *cobra.Command) (err error) {
 	if child := launched(cmd.Context()); child != nil {
 		f.launch, f.cluster, f.part, f.parts = false, child.Seeds, child.Part, child.Parts
 		f.checkpoints, f.fresh = checkpointFlags{}, false // the shards save and restore
+		f.http = ""                                       // the launcher has put it in the environment, with a port that is not 0
 	}
 	return nil
 }
@@ -126,7 +132,7 @@ func (f *trainFlags) place(given func(string) bool) error {
 		}
 	}
 	for _, name := range securityFlagNames {
-		if given(name) && !f.launch {
+		if given(name) && !f.launch && (name != "secret-file" || f.http == "" && os.Getenv(dashboard.Variable) == "") {
 			return invalid("--%s secures traffic between processes, and this run has only one; add --join or --trainers, or leave it out", name)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/braid-ml/braid/communicator"
 	"github.com/braid-ml/braid/internal/launch"
 	"github.com/braid-ml/braid/internal/models"
+	"github.com/braid-ml/braid/internal/status"
 )
 
 const (
@@ -40,6 +41,7 @@ type trainer struct {
 	mu     sync.Mutex
 	latest launch.Progress
 	shown  time.Time
+	lossy  bool // whether the model has had a loss; until then, NaN means none
 }
 
 // run trains this part. The end of interrupt cuts the training short, but not the flush or the
@@ -48,10 +50,13 @@ func (t *trainer) run(interrupt context.Context) (res *result, err error) {
 	ctx := context.WithoutCancel(interrupt)
 	config := t.config(t.cluster, t.libraryLog)
 	config.Job, config.Mode, config.CacheBytes, config.Fresh, config.MinTrainers = t.job, t.mode, t.cacheMB<<20, t.fresh, t.parts
-	config.Checkpoints = communicator.Checkpoints(t.checkpoints)
+	config.Checkpoints, config.HTTP = communicator.Checkpoints(t.checkpoints), t.http
 	t.comm, err = communicator.New(config)
 	if err != nil {
 		return nil, err
+	}
+	if t.parts > 0 {
+		status.ReporterOf(t.comm).Label(fmt.Sprint("part ", t.part))
 	}
 	if err := t.start(interrupt); err != nil {
 		_ = t.comm.Stop(ctx) // nothing was pushed
@@ -138,7 +143,7 @@ func (t *trainer) work(ctx, interrupt context.Context) (*result, error) {
 		}
 		return nil, err
 	}
-	if err := t.board.finish(ctx, own); err != nil {
+	if err := t.board.finish(ctx, own, status.ReporterOf(t.comm).Report(ctx, true)); err != nil {
 		return nil, err
 	}
 	if t.child != nil {
@@ -243,7 +248,7 @@ func (t *trainer) conclude(ctx, interrupt context.Context, run models.Run, began
 		return nil, err
 	}
 	res := &result{Seconds: secondsSince(began), Saved: t.out}
-	missing, err := t.board.collect(ctx, res)
+	reports, missing, err := t.board.collect(ctx, res)
 	if err != nil {
 		return nil, err
 	}
@@ -260,6 +265,7 @@ func (t *trainer) conclude(ctx, interrupt context.Context, run models.Run, began
 		return nil, err
 	}
 	res.TestAUC, res.TestLogLoss, res.Text = report.TestAUC, report.TestLogLoss, report.Text
+	t.savePage(ctx, res, reports)
 	switch {
 	case missing == "":
 	case gaveUp:
@@ -276,7 +282,10 @@ func (t *trainer) progress(done, total int64, loss float64) {
 	defer t.mu.Unlock()
 	t.latest.Share = min(max(float64(done)/float64(max(total, 1)), 0), 1)
 	if !math.IsNaN(loss) && !math.IsInf(loss, 0) {
-		t.latest.Loss = loss
+		t.latest.Loss, t.lossy = loss, true
+	}
+	if t.lossy {
+		_ = t.comm.Report("loss", loss) // it refuses only names
 	}
 	if now := time.Now(); now.Sub(t.shown) >= 100*time.Millisecond {
 		t.shown = now

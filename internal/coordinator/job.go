@@ -135,3 +135,23 @@ func (m *Machine) describe(j *job) *wire.Outcome {
 	}
 	return outcome
 }
+
+// details describes the jobs that hold anything, have trainers, or were lost.
+func (m *Machine) details() (jobs []*wire.Status_Job) {
+	for _, j := range inOrder(m.jobs) {
+		job := &wire.Status_Job{Name: j.name, Failure: protocol.Failure(j.failure)}
+		for _, v := range j.variables {
+			job.Placements = append(job.Placements, v.Placement)
+		}
+		for _, s := range j.seats {
+			job.Seats = append(job.Seats, s.Seat)
+		}
+		for _, s := range j.trainers() {
+			job.Trainers = append(job.Trainers, s.node)
+		}
+		if len(job.Placements)+len(job.Trainers) > 0 || job.Failure != nil {
+			jobs = append(jobs, job)
+		}
+	}
+	return jobs
+}

@@ -92,7 +92,11 @@ func (m *Machine) try(r *request) {
 	case r.GetPlain() == wire.Plain_PLAIN_REPORT:
 		m.report(r)
 	case r.GetPlain() == wire.Plain_PLAIN_STATUS:
-		m.answer(r, Answer{Outcome: &wire.Outcome{Status: m.Status()}})
+		status := m.Status()
+		if r.Detail {
+			status.Details = m.details()
+		}
+		m.answer(r, Answer{Outcome: &wire.Outcome{Status: status}})
 	case r.GetEnlist() != nil:
 		m.enlist(r, r.GetEnlist())
 	case r.GetStay() != 0:

@@ -17,6 +17,7 @@ import (
 	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/secure"
+	"github.com/braid-ml/braid/internal/status"
 )
 
 const (
@@ -53,6 +54,8 @@ type Config struct {
 	// Timeout bounds each Form. The default is a minute.
 	Timeout time.Duration
 	Log     *slog.Logger
+	// Reporter, if not nil, answers those who ask how the rank is.
+	Reporter *status.Reporter
 }
 
 // settings is a Config after the environment has had its say.

@@ -39,7 +39,7 @@ func (n *Node) accept(pipe *link.Pipe) {
 	if pipe.Topic == n.topic() {
 		cause := n.converse(n.ctx, pipe)
 		n.settings.Log.Debug("a rank hung up", "node", pipe.Node, "cause", cause)
-	} else {
+	} else if !n.settings.Reporter.Serve(n.ctx, pipe) {
 		n.park(pipe)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/protocol"
 	"github.com/braid-ml/braid/internal/secure"
+	"github.com/braid-ml/braid/internal/status"
 	"github.com/braid-ml/braid/internal/wire"
 )
 
@@ -83,6 +84,9 @@ func open(ctx context.Context, config Config, env *environment) (_ *Node, err er
 		Elastic: s.Elastic, Rank: int32(s.Rank), Size: uint32(s.Size), Beat: int64(n.pace.beat),
 	}, n.pace, s.MinSize, s.MaxSize)
 	n.publish()
+	if s.Reporter != nil {
+		s.Reporter.Settle(status.Place{Name: n.dialer.Node, Job: s.Name, View: &n.view, Dialer: n.dialer})
+	}
 	if err := n.prepare(ctx, s.Rank, s.Size); err != nil {
 		n.Close()
 		return nil, err

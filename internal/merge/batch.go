@@ -76,6 +76,7 @@ type Batch struct {
 	flightMu sync.Mutex // guards the frozen buffer; taken after mu
 	failure  error      // written under both locks
 	missed   Staleness
+	updates  updates
 }
 
 func (b *Batch) init(config Config, c cargo, always Want) {
@@ -205,6 +206,7 @@ func (b *Batch) launch() {
 	b.cargo.freeze(all)
 	b.frozen = flight{pushes, b.open.step}
 	b.open.pushes -= pushes
+	b.updates.flights += min(pushes, 1)
 	b.boardMarks()
 	b.flightMu.Unlock()
 	b.flying, b.wanted = true, false

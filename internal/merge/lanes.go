@@ -77,6 +77,7 @@ func (b *Batch) board() (all Want, pushes uint64) {
 
 // hear notes what every answer says.
 func (b *Batch) hear(l *lane, call *link.Call) {
+	b.updates.hear(call)
 	if found := call.Reply.Found; Writes(call) && call.Resent == 0 && l.version != 0 && found >= l.version {
 		b.missed.add(found - l.version)
 	}
@@ -124,11 +125,11 @@ func (s *Staleness) Merge(other Staleness) {
 
 // Staleness returns the batch's so far.
 func (b *Batch) Staleness() Staleness {
+	b.flightMu.Lock() // not under the other lock, where waiting for it would hold up pushes
+	s := b.missed
+	b.flightMu.Unlock()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.flightMu.Lock()
-	defer b.flightMu.Unlock()
-	s := b.missed
 	s.Lead = b.lead
 	return s
 }

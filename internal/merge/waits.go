@@ -18,11 +18,12 @@ const maxWaits = 16
 // A flight never waits for other trainers, so it holds no credit while they compute, and a trainer can
 // always stop. A partition whose floor is too low gets a small call of its own, and a fetch follows.
 type pacing struct {
-	behind atomic.Bool   // whether some lane's values are older than it needs
-	fresh  atomic.Uint64 // the floor that all values are from
-	waits  int           // unanswered
-	waited bool          // whether the last try was waits, so that the next is a fetch
-	remote bool          // whether values are read from the shards, and need no fetch
+	behind  atomic.Bool   // whether some lane's values are older than it needs
+	blocked atomic.Int32  // callers in Reach
+	fresh   atomic.Uint64 // the floor that all values are from
+	waits   int           // unanswered
+	waited  bool          // whether the last try was waits, so that the next is a fetch
+	remote  bool          // whether values are read from the shards, and need no fetch
 
 	steps    uint64        // DiLoCo's fragments that have had their turn; Geo's steps since its last exchange
 	exchange atomic.Uint64 // the flight of that exchange
@@ -130,6 +131,8 @@ func (b *Batch) Reach(ctx context.Context) error {
 	if !b.behind.Load() {
 		return nil
 	}
+	b.blocked.Add(1)
+	defer b.blocked.Add(-1)
 	return b.until(ctx, func() bool { return !b.behind.Load() })
 }
 

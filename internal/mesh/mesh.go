@@ -55,7 +55,8 @@ type Mesh struct {
 	ops     map[uint64]*Op // those that have not ended
 	lastID  uint64
 	starts  uint64
-	running int // operations that have started
+	carried uint64 // bytes of the tensors of those
+	running int    // operations that have started
 	loads   loads
 	backlog int // bytes that others may be holding for ops
 

@@ -121,6 +121,7 @@ func (o *Op) start(intents []*intent) {
 		return
 	}
 	m.starts++
+	m.carried += uint64(o.data.size())
 	m.running++
 	o.started, o.order, o.open = true, m.starts, 1
 	o.active, o.ids = make([]int, 0, len(o.set.ranks)), make([]uint64, len(intents))

@@ -53,7 +53,10 @@ type Copy struct {
 // New returns a copy that post leads back to.
 func New(config *Config, post world.Post) *Copy { return &Copy{Config: config, post: post} }
 
-// Receive takes an *Order, a *link.Call, or a message that the copy has posted.
+// Measure is a message that is called once, with zero if there is no state. It must not block.
+type Measure func(partition.Fill)
+
+// Receive takes an *Order, a *link.Call, a Measure, or a message that the copy has posted.
 func (c *Copy) Receive(message any) {
 	defer func() {
 		// An update may be half applied, so the state is never served again.
@@ -74,6 +77,12 @@ func (c *Copy) Receive(message any) {
 	case *parcel:
 		c.via = m.Via
 		c.answered(m)
+	case Measure:
+		if c.state == nil || c.broken != nil {
+			Discard(m)
+		} else {
+			m(c.state.Fill())
+		}
 	case func():
 		m()
 	}
@@ -86,6 +95,8 @@ func Discard(message any) {
 		m.Finish(protocol.Errorf(protocol.ErrElsewhere, "the partition's shard does not have it"))
 	case *parcel:
 		m.recycle()
+	case Measure:
+		m(partition.Fill{})
 	}
 }
 

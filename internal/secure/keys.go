@@ -2,6 +2,7 @@ package secure
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -32,6 +33,9 @@ type Keys struct {
 	gossip []byte
 	// tag is what a caller must name before it is shown anything against which to test guesses of the secret.
 	tag string
+	// digest is of the secret, and viewer is a password for those who may only look.
+	digest [sha256.Size]byte
+	viewer string
 
 	own tls.Certificate
 	// verify judges the chain of the other end, or this end's own, in the role that usage names.

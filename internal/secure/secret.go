@@ -56,7 +56,8 @@ func (k *Keys) derive(secret string) error {
 	gossip, gossipErr := hkdf.Expand(sha256.New, master, "gossip", 32)
 	seed, seedErr := hkdf.Expand(sha256.New, master, "identity", ed25519.SeedSize)
 	tag, tagErr := hkdf.Expand(sha256.New, master, "tag", 16)
-	if err := errors.Join(gossipErr, seedErr, tagErr); err != nil {
+	viewer, viewerErr := hkdf.Expand(sha256.New, master, "viewer", 16)
+	if err := errors.Join(gossipErr, seedErr, tagErr, viewerErr); err != nil {
 		return err
 	}
 	private := ed25519.NewKeyFromSeed(seed)
@@ -66,6 +67,7 @@ func (k *Keys) derive(secret string) error {
 		return err
 	}
 	k.means, k.gossip, k.tag = k.means|bySecret, gossip, hex.EncodeToString(tag)
+	k.digest, k.viewer = sha256.Sum256([]byte(secret)), hex.EncodeToString(viewer)
 	k.own = tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}
 	k.verify = func(chain []*x509.Certificate, _ x509.ExtKeyUsage) error {
 		if !public.Equal(chain[0].PublicKey) {

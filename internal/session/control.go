@@ -90,8 +90,9 @@ func (s *Session) report() {
 			s.cancel(protocol.LostShard(shard, "no answer for "+s.Node.Timeout().String()))
 		}
 		awaited := outcome.GetWaits()
-		if late := s.stragglers(s.ctx); late != "" {
-			awaited = append(slices.Clip(awaited), late)
+		late := s.stragglers(s.ctx)
+		if s.late.Store(&late); len(late) > 0 {
+			awaited = append(slices.Clip(awaited), toStep(late))
 		}
 		if len(awaited) == 0 {
 			stalled = 0
@@ -109,14 +110,21 @@ func (s *Session) report() {
 	}
 }
 
+// meet is command, for one that other trainers must send too.
+func (s *Session) meet(ctx context.Context, c *wire.Control) error {
+	s.blocked.Add(1)
+	defer s.blocked.Add(-1)
+	return s.command(ctx, c)
+}
+
 // Gather waits until this run of the job has had n trainers.
 func (s *Session) Gather(ctx context.Context, n int) error {
-	return s.command(ctx, &wire.Control{Command: &wire.Control_Gather{Gather: uint32(n)}})
+	return s.meet(ctx, &wire.Control{Command: &wire.Control_Gather{Gather: uint32(n)}})
 }
 
 // Barrier waits until every trainer in the job has called it with this name.
 func (s *Session) Barrier(ctx context.Context, name string) error {
-	return s.command(ctx, &wire.Control{Command: &wire.Control_Barrier{Barrier: name}})
+	return s.meet(ctx, &wire.Control{Command: &wire.Control_Barrier{Barrier: name}})
 }
 
 // Publish stores a copy of data in the job.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/link"
@@ -37,6 +38,8 @@ type Binding struct {
 	Table    Table
 	// Local is one of those again, if the rule runs on this trainer.
 	Local interface{ SetRate(float64) }
+	// Pushes is for the caller to count.
+	Pushes atomic.Uint64
 
 	group    *routing.Group
 	routes   []*routing.Route // the group's

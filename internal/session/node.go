@@ -9,6 +9,7 @@ import (
 	"github.com/braid-ml/braid/internal/membership"
 	"github.com/braid-ml/braid/internal/merge"
 	"github.com/braid-ml/braid/internal/secure"
+	"github.com/braid-ml/braid/internal/status"
 	"github.com/braid-ml/braid/internal/world"
 )
 
@@ -31,6 +32,8 @@ type NodeConfig struct {
 	Restores []string
 	// Traffic, if not nil, counts the bytes on the node's links to shards.
 	Traffic *link.Traffic
+	// Reporter, if not nil, answers those who ask how the node is.
+	Reporter *status.Reporter
 	// Timeout and Log have defaults.
 	Timeout time.Duration
 	Log     *slog.Logger

@@ -56,7 +56,9 @@ type Session struct {
 	asking  sync.Mutex
 	number  uint64
 	awaited []uint64
-	waits   atomic.Pointer[string] // what the coordinator last said that they wait for
+	waits   atomic.Pointer[string]   // what the coordinator last said that they wait for
+	late    atomic.Pointer[[]string] // the nodes whose steps were waited for then
+	blocked atomic.Int32             // callers that wait for other trainers to call too
 
 	mu       sync.Mutex
 	batches  []*merge.Batch // only appended to
@@ -144,9 +146,20 @@ func Drop(ctx context.Context, config Config, force bool) (*wire.Outcome, error)
 
 // Status describes the cluster.
 func Status(ctx context.Context, config Config) (*wire.Status, error) {
+	return askStatus(ctx, config, false)
+}
+
+// Survey is Status with the details of each job.
+func Survey(ctx context.Context, config Config) (*wire.Status, error) {
+	return askStatus(ctx, config, true)
+}
+
+func askStatus(ctx context.Context, config Config, detail bool) (*wire.Status, error) {
 	s := newSession(config, wire.Open_ROLE_READER)
 	defer s.cancel(protocol.ErrStopped)
-	outcome, _, err := s.ask(ctx, plain(wire.Plain_PLAIN_STATUS), nil)
+	request := plain(wire.Plain_PLAIN_STATUS)
+	request.Detail = detail
+	outcome, _, err := s.ask(ctx, request, nil)
 	return outcome.GetStatus(), err
 }
 

@@ -170,24 +170,23 @@ func (s *Session) blame(ctx context.Context, err error) error {
 	if ctx.Err() == nil || s.ctx.Err() != nil {
 		return err
 	}
-	if late := s.stragglers(context.WithoutCancel(ctx)); late != "" {
-		return fmt.Errorf("waiting for %s: %w", late, err)
+	if late := s.stragglers(context.WithoutCancel(ctx)); len(late) > 0 {
+		return fmt.Errorf("waiting for %s: %w", toStep(late), err)
 	}
 	return err
 }
 
-// stragglers describes the trainers whose steps this one waits for, or returns "".
-func (s *Session) stragglers(ctx context.Context) string {
+// stragglers returns the trainers whose steps this one waits for.
+func (s *Session) stragglers(ctx context.Context) []string {
 	_, paced := s.allBatches()
 	answer := make(chan []string, 1)
 	if !slices.ContainsFunc(paced, func(b *merge.Batch) bool { return b.Probe(func(nodes []string) { answer <- nodes }) }) {
-		return ""
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeWait)
 	defer cancel()
-	nodes, err := take(ctx, s, answer)
-	if err != nil || len(nodes) == 0 {
-		return ""
-	}
-	return strings.Join(nodes, ", ") + " to finish a step"
+	nodes, _ := take(ctx, s, answer)
+	return nodes
 }
+
+func toStep(nodes []string) string { return strings.Join(nodes, ", ") + " to finish a step" }

@@ -1107,6 +1107,8 @@ type Control struct {
 	// The session's earlier requests that it still awaits. The others are withdrawn.
 	Awaited []uint64 `protobuf:"varint,3,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
 	Step    uint64   `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
+	// To PLAIN_STATUS: describe each job too.
+	Detail bool `protobuf:"varint,30,opt,name=detail,proto3" json:"detail,omitempty"`
 	// Types that are valid to be assigned to Command:
 	//
 	//	*Control_Open
@@ -1188,6 +1190,13 @@ func (x *Control) GetStep() uint64 {
 		return x.Step
 	}
 	return 0
+}
+
+func (x *Control) GetDetail() bool {
+	if x != nil {
+		return x.Detail
+	}
+	return false
 }
 
 func (x *Control) GetCommand() isControl_Command {
@@ -1602,7 +1611,8 @@ type Status struct {
 	// Whether the voters are those that the coordinator wants.
 	Seated bool `protobuf:"varint,6,opt,name=seated,proto3" json:"seated,omitempty"`
 	// How many shards the cluster has lost without a drain.
-	Losses        uint64 `protobuf:"varint,7,opt,name=losses,proto3" json:"losses,omitempty"`
+	Losses        uint64        `protobuf:"varint,7,opt,name=losses,proto3" json:"losses,omitempty"`
+	Details       []*Status_Job `protobuf:"bytes,8,rep,name=details,proto3" json:"details,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1684,6 +1694,13 @@ func (x *Status) GetLosses() uint64 {
 		return x.Losses
 	}
 	return 0
+}
+
+func (x *Status) GetDetails() []*Status_Job {
+	if x != nil {
+		return x.Details
+	}
+	return nil
 }
 
 type Open struct {
@@ -2149,6 +2166,83 @@ func (x *Status_Member) GetBackups() uint32 {
 	return 0
 }
 
+type Status_Job struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Name       string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Placements []*Placement           `protobuf:"bytes,2,rep,name=placements,proto3" json:"placements,omitempty"`
+	Seats      []*Seat                `protobuf:"bytes,3,rep,name=seats,proto3" json:"seats,omitempty"`
+	// The nodes of its trainers.
+	Trainers      []string `protobuf:"bytes,4,rep,name=trainers,proto3" json:"trainers,omitempty"`
+	Failure       *Failure `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Status_Job) Reset() {
+	*x = Status_Job{}
+	mi := &file_braid_wire_control_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Status_Job) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Status_Job) ProtoMessage() {}
+
+func (x *Status_Job) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_wire_control_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Status_Job.ProtoReflect.Descriptor instead.
+func (*Status_Job) Descriptor() ([]byte, []int) {
+	return file_braid_wire_control_proto_rawDescGZIP(), []int{12, 1}
+}
+
+func (x *Status_Job) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Status_Job) GetPlacements() []*Placement {
+	if x != nil {
+		return x.Placements
+	}
+	return nil
+}
+
+func (x *Status_Job) GetSeats() []*Seat {
+	if x != nil {
+		return x.Seats
+	}
+	return nil
+}
+
+func (x *Status_Job) GetTrainers() []string {
+	if x != nil {
+		return x.Trainers
+	}
+	return nil
+}
+
+func (x *Status_Job) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
 var File_braid_wire_control_proto protoreflect.FileDescriptor
 
 const file_braid_wire_control_proto_rawDesc = "" +
@@ -2246,12 +2340,13 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\bsessions\x18\x05 \x03(\x06R\bsessions\x12/\n" +
 	"\btrainers\x18\x06 \x03(\v2\x13.braid.wire.TrainerR\btrainers\x12&\n" +
 	"\x05seats\x18\a \x03(\v2\x10.braid.wire.SeatR\x05seats\x12\x14\n" +
-	"\x05saved\x18\b \x01(\tR\x05saved\"\xaa\x05\n" +
+	"\x05saved\x18\b \x01(\tR\x05saved\"\xc2\x05\n" +
 	"\aControl\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x06R\asession\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
 	"\aawaited\x18\x03 \x03(\x04R\aawaited\x12\x12\n" +
-	"\x04step\x18\x04 \x01(\x04R\x04step\x12&\n" +
+	"\x04step\x18\x04 \x01(\x04R\x04step\x12\x16\n" +
+	"\x06detail\x18\x1e \x01(\bR\x06detail\x12&\n" +
 	"\x04open\x18\x05 \x01(\v2\x10.braid.wire.OpenH\x00R\x04open\x12/\n" +
 	"\adeclare\x18\x06 \x01(\v2\x13.braid.wire.DeclareH\x00R\adeclare\x120\n" +
 	"\bset_rate\x18\a \x01(\v2\x13.braid.wire.SetRateH\x00R\asetRate\x12\x1a\n" +
@@ -2279,7 +2374,7 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\x06losses\x18\x05 \x03(\v2\x10.braid.wire.LossR\x06losses\".\n" +
 	"\x04Loss\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
-	"\x05saved\x18\x02 \x01(\tR\x05saved\"\x9d\x03\n" +
+	"\x05saved\x18\x02 \x01(\tR\x05saved\"\x95\x05\n" +
 	"\x06Status\x123\n" +
 	"\amembers\x18\x01 \x03(\v2\x19.braid.wire.Status.MemberR\amembers\x12\x12\n" +
 	"\x04jobs\x18\x02 \x03(\tR\x04jobs\x12\x1a\n" +
@@ -2287,7 +2382,8 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\aexposed\x18\x04 \x01(\rR\aexposed\x12\x16\n" +
 	"\x06moving\x18\x05 \x01(\rR\x06moving\x12\x16\n" +
 	"\x06seated\x18\x06 \x01(\bR\x06seated\x12\x16\n" +
-	"\x06losses\x18\a \x01(\x04R\x06losses\x1a\xcb\x01\n" +
+	"\x06losses\x18\a \x01(\x04R\x06losses\x120\n" +
+	"\adetails\x18\b \x03(\v2\x16.braid.wire.Status.JobR\adetails\x1a\xcb\x01\n" +
 	"\x06Member\x12'\n" +
 	"\x05shard\x18\x01 \x01(\v2\x11.braid.wire.ShardR\x05shard\x12\x14\n" +
 	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x16\n" +
@@ -2295,7 +2391,15 @@ const file_braid_wire_control_proto_rawDesc = "" +
 	"\bdraining\x18\x04 \x01(\bR\bdraining\x12\x16\n" +
 	"\x06silent\x18\x05 \x01(\bR\x06silent\x12\x1c\n" +
 	"\tprimaries\x18\x06 \x01(\rR\tprimaries\x12\x18\n" +
-	"\abackups\x18\a \x01(\rR\abackups\"\xdb\x01\n" +
+	"\abackups\x18\a \x01(\rR\abackups\x1a\xc3\x01\n" +
+	"\x03Job\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x125\n" +
+	"\n" +
+	"placements\x18\x02 \x03(\v2\x15.braid.wire.PlacementR\n" +
+	"placements\x12&\n" +
+	"\x05seats\x18\x03 \x03(\v2\x10.braid.wire.SeatR\x05seats\x12\x1a\n" +
+	"\btrainers\x18\x04 \x03(\tR\btrainers\x12-\n" +
+	"\afailure\x18\x05 \x01(\v2\x13.braid.wire.FailureR\afailure\"\xdb\x01\n" +
 	"\x04Open\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12)\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x15.braid.wire.Open.RoleR\x04role\x12\x14\n" +
@@ -2360,7 +2464,7 @@ func file_braid_wire_control_proto_rawDescGZIP() []byte {
 }
 
 var file_braid_wire_control_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_braid_wire_control_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_braid_wire_control_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_braid_wire_control_proto_goTypes = []any{
 	(Plain)(0),            // 0: braid.wire.Plain
 	(Failure_Kind)(0),     // 1: braid.wire.Failure.Kind
@@ -2385,20 +2489,21 @@ var file_braid_wire_control_proto_goTypes = []any{
 	(*SetRate)(nil),       // 20: braid.wire.SetRate
 	(*Outcome)(nil),       // 21: braid.wire.Outcome
 	(*Status_Member)(nil), // 22: braid.wire.Status.Member
-	(*Variable)(nil),      // 23: braid.wire.Variable
-	(*Rule)(nil),          // 24: braid.wire.Rule
-	(*Lease)(nil),         // 25: braid.wire.Lease
-	(*Leased)(nil),        // 26: braid.wire.Leased
+	(*Status_Job)(nil),    // 23: braid.wire.Status.Job
+	(*Variable)(nil),      // 24: braid.wire.Variable
+	(*Rule)(nil),          // 25: braid.wire.Rule
+	(*Lease)(nil),         // 26: braid.wire.Lease
+	(*Leased)(nil),        // 27: braid.wire.Leased
 }
 var file_braid_wire_control_proto_depIdxs = []int32{
 	1,  // 0: braid.wire.Failure.kind:type_name -> braid.wire.Failure.Kind
 	2,  // 1: braid.wire.Report.kind:type_name -> braid.wire.Report.Kind
 	5,  // 2: braid.wire.Report.failure:type_name -> braid.wire.Failure
 	8,  // 3: braid.wire.Reports.reports:type_name -> braid.wire.Report
-	23, // 4: braid.wire.Placement.variable:type_name -> braid.wire.Variable
+	24, // 4: braid.wire.Placement.variable:type_name -> braid.wire.Variable
 	11, // 5: braid.wire.Placement.mode:type_name -> braid.wire.Mode
 	3,  // 6: braid.wire.Mode.kind:type_name -> braid.wire.Mode.Kind
-	24, // 7: braid.wire.Mode.outer:type_name -> braid.wire.Rule
+	25, // 7: braid.wire.Mode.outer:type_name -> braid.wire.Rule
 	6,  // 8: braid.wire.JobMap.shards:type_name -> braid.wire.Shard
 	10, // 9: braid.wire.JobMap.placements:type_name -> braid.wire.Placement
 	12, // 10: braid.wire.JobMap.trainers:type_name -> braid.wire.Trainer
@@ -2407,27 +2512,31 @@ var file_braid_wire_control_proto_depIdxs = []int32{
 	19, // 13: braid.wire.Control.declare:type_name -> braid.wire.Declare
 	20, // 14: braid.wire.Control.set_rate:type_name -> braid.wire.SetRate
 	0,  // 15: braid.wire.Control.plain:type_name -> braid.wire.Plain
-	25, // 16: braid.wire.Control.lease:type_name -> braid.wire.Lease
+	26, // 16: braid.wire.Control.lease:type_name -> braid.wire.Lease
 	15, // 17: braid.wire.Control.enlist:type_name -> braid.wire.Enlist
 	9,  // 18: braid.wire.Control.reports:type_name -> braid.wire.Reports
 	6,  // 19: braid.wire.Enlist.shard:type_name -> braid.wire.Shard
 	16, // 20: braid.wire.Enlist.losses:type_name -> braid.wire.Loss
 	22, // 21: braid.wire.Status.members:type_name -> braid.wire.Status.Member
-	4,  // 22: braid.wire.Open.role:type_name -> braid.wire.Open.Role
-	23, // 23: braid.wire.Declare.variables:type_name -> braid.wire.Variable
-	11, // 24: braid.wire.Declare.modes:type_name -> braid.wire.Mode
-	6,  // 25: braid.wire.Outcome.shards:type_name -> braid.wire.Shard
-	10, // 26: braid.wire.Outcome.placements:type_name -> braid.wire.Placement
-	6,  // 27: braid.wire.Outcome.silent:type_name -> braid.wire.Shard
-	26, // 28: braid.wire.Outcome.leased:type_name -> braid.wire.Leased
-	7,  // 29: braid.wire.Outcome.seats:type_name -> braid.wire.Seat
-	17, // 30: braid.wire.Outcome.status:type_name -> braid.wire.Status
-	6,  // 31: braid.wire.Status.Member.shard:type_name -> braid.wire.Shard
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	23, // 22: braid.wire.Status.details:type_name -> braid.wire.Status.Job
+	4,  // 23: braid.wire.Open.role:type_name -> braid.wire.Open.Role
+	24, // 24: braid.wire.Declare.variables:type_name -> braid.wire.Variable
+	11, // 25: braid.wire.Declare.modes:type_name -> braid.wire.Mode
+	6,  // 26: braid.wire.Outcome.shards:type_name -> braid.wire.Shard
+	10, // 27: braid.wire.Outcome.placements:type_name -> braid.wire.Placement
+	6,  // 28: braid.wire.Outcome.silent:type_name -> braid.wire.Shard
+	27, // 29: braid.wire.Outcome.leased:type_name -> braid.wire.Leased
+	7,  // 30: braid.wire.Outcome.seats:type_name -> braid.wire.Seat
+	17, // 31: braid.wire.Outcome.status:type_name -> braid.wire.Status
+	6,  // 32: braid.wire.Status.Member.shard:type_name -> braid.wire.Shard
+	10, // 33: braid.wire.Status.Job.placements:type_name -> braid.wire.Placement
+	7,  // 34: braid.wire.Status.Job.seats:type_name -> braid.wire.Seat
+	5,  // 35: braid.wire.Status.Job.failure:type_name -> braid.wire.Failure
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_braid_wire_control_proto_init() }
@@ -2461,7 +2570,7 @@ func file_braid_wire_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_wire_control_proto_rawDesc), len(file_braid_wire_control_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from . import _calls, _exit, _operations
 from ._calls import run
@@ -48,6 +48,7 @@ __all__ = [
     "nccl_built",
     "rank",
     "remove_process_set",
+    "report",
     "resume",
     "rocm_built",
     "shutdown",
@@ -285,6 +286,11 @@ def reform() -> None:
 def check_arrivals() -> None:
     """Raises ResizedError on every rank if a newcomer waits for reform. All must call it at the same point."""
     run(lib.braid_check_arrivals, world().handle)
+
+
+def report(name: str, value: SupportsFloat) -> None:
+    """Notes a value such as "loss", for "braid status", the dashboard and the metrics. It never waits."""
+    _calls.check(lib.braid_report(world().handle, _calls.text(name), float(value)))
 
 
 def start_timeline(file_path: Path, mark_cycles: bool = False) -> None:  # noqa: ARG001

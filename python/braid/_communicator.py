@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, SupportsFloat, TypedDict
 
 import numpy as np
 
@@ -212,6 +212,10 @@ class Communicator:
         """Joins the job again, at its current step and values."""
         run(lib.braid_resume, self._handle, 0, 0, timeout=timeout)
 
+    def report(self, name: str, value: SupportsFloat) -> None:
+        """Notes a value such as "loss", for "braid status", the dashboard and the metrics. It never waits."""
+        check(lib.braid_report(self._handle, text(name), float(value)))
+
     def ledger(self) -> Ledger:
         """Counts this trainer's pushes so far."""
         return Ledger(**self._object.describe("ledger"))
@@ -233,7 +237,7 @@ class Communicator:
         return dict(self._object.describe("job", timeout))
 
     def status(self, timeout: float | None = None) -> dict[str, Any]:
-        """Describes the cluster, as "braid status --json" does."""
+        """Describes the cluster's shards, and whether any one of them may be lost."""
         return dict(self._object.describe("status", timeout))
 
 

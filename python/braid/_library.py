@@ -8,7 +8,7 @@ from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
 
-VERSION = 1
+VERSION = 2
 PATH = Path(os.environ.get("BRAID_LIBRARY") or Path(__file__).with_name("libbraid.so")).absolute()
 
 
@@ -33,6 +33,7 @@ _FUNCTIONS = {
     "stop": "ho",
     "release": "h",
     "describe": "hsbo",
+    "report": "hsd",
     "communicator": "so",
     "start": "ho",
     "step": "ho",

@@ -32,6 +32,7 @@ class NodeSettings(TypedDict, total=False):
     """The fields of the same names in Go. Times are seconds, and `logger` is the lowest level that is shown."""
 
     advertise: str
+    http: str
     secret: str
     certificates: Certificates
     insecure: bool

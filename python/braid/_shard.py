@@ -59,7 +59,7 @@ class Shard:
         return list(self._object.describe("peers") or ())
 
     def status(self, timeout: float | None = None) -> dict[str, Any]:
-        """Describes the cluster, as "braid status --json" does."""
+        """Describes the cluster's shards, and whether any one of them may be lost."""
         return dict(self._object.describe("status", timeout))
 
 

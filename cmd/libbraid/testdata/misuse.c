@@ -55,6 +55,9 @@ static void misuse_communicator(void) {
 	WANT(BRAID_INVALID, "negative", braid_pull(w, NULL, 0, &value, -1, NULL));
 	WANT(BRAID_INVALID, "no ids", braid_pull(w, &id, 1, &value, 1, NULL));
 	WANT(BRAID_INVALID, "not a table", braid_prefetch(w, &id, 1, NULL));
+	OK(braid_report(c, "loss", 0.5));
+	WANT(BRAID_INVALID, "scalar name", braid_report(c, NULL, 0.5));
+	WANT(BRAID_INVALID, "a communicator or a group", braid_report(w, "loss", 0.5));
 	WANT(BRAID_INVALID, "colour", braid_describe(c, "colour", &bytes, NULL));
 	WANT(BRAID_INVALID, "NULL", braid_await(c, "x", NULL, NULL));
 	WANT(BRAID_INVALID, "not a call", braid_wait(c, 0));
