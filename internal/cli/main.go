@@ -58,7 +58,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-	}, runCommand(), shardCommand(), statusCommand(), inspectCommand(), predictCommand(), exportCommand(), group(&cobra.Command{
+	}, runCommand(), shardCommand(), statusCommand(), benchCommand(), inspectCommand(), predictCommand(), exportCommand(), group(&cobra.Command{
 		Use:   "train",
 		Short: "Train a built-in model, on this machine or as one trainer of a cluster",
 		Example: `  braid train word2vec books/ --trainers 2 --shards 1 --out vectors

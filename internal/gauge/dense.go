@@ -73,7 +73,7 @@ func (d *Dense) Step(ctx context.Context) error {
 }
 
 // Check verifies that the values of the last PushPull or Step show every push once.
-func (d *Dense) Check(context.Context) error {
+func (d *Dense) Check() error {
 	for i, got := range d.values {
 		if want := -float32(min(d.pushes, exact)) * d.grad[i]; got != want {
 			return fmt.Errorf("after %d pushes, dense value %d of %d is %v, want %v", d.pushes, i, len(d.values), got, want)

@@ -20,9 +20,9 @@ const (
 	Rows = 1_000_000
 )
 
-// Zipf returns batches of ids below Rows, in which the low ones are common, as words and clicks are.
-func Zipf() [][]uint64 {
-	return draw(512, rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 1, Rows-1).Uint64)
+// Zipf returns batches of ids below rows, in which the low ones are common, as words and clicks are.
+func Zipf(rows int) [][]uint64 {
+	return draw(512, rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 1, uint64(rows-1)).Uint64)
 }
 
 // Uniform returns batches with as many ids in all as there are rows, so that no cache is luckier than the table's size allows.

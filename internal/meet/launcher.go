@@ -65,6 +65,9 @@ func (e *environment) job() job {
 	return j
 }
 
+// Launched reports whether a launcher has given this process a rank.
+func Launched() bool { return systemEnvironment().job().launcher != "" }
+
 // company names a variable which suggests that a process with no size was not meant to be alone.
 func (e *environment) company() string {
 	for _, name := range []string{"BRAID_FOLDER", "BRAID_SEEDS", "WORLD_SIZE", "RANK", "PMIX_RANK"} {

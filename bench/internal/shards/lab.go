@@ -143,7 +143,7 @@ func (l *lab) dense(on cluster, count, bytes int) (*gauge.Dense, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.atEnd(func() error { return d.Check(l.ctx) })
+	l.atEnd(d.Check)
 	return d, errors.Join(d.Step(l.ctx), l.settle(c, on))
 }
 

@@ -82,7 +82,7 @@ func (l *lab) allocations() error {
 	for i := 0; i < len(clusters) && err == nil; i++ {
 		c := clusters[i]
 		d, denseErr := l.dense(c, 1, 256<<10)
-		s, tableErr := l.table(c, gauge.Rows, gauge.Zipf())
+		s, tableErr := l.table(c, gauge.Rows, gauge.Zipf(gauge.Rows))
 		if err = errors.Join(denseErr, tableErr); err == nil {
 			err = errors.Join(l.allocationsOf("A dense Push, "+c.name, d.Push), d.Step(l.ctx), l.allocationsOf("A table's Push, "+c.name, s.Push))
 		}

@@ -38,7 +38,7 @@ func (e entry) check() error {
 }
 
 func (r rival) run(l *lab) error {
-	batches, file := gauge.Zipf(), filepath.Join(l.Temp, "ids")
+	batches, file := gauge.Zipf(gauge.Rows), filepath.Join(l.Temp, "ids")
 	err := os.WriteFile(file, kernel.Bytes(slices.Concat(batches...)), 0o666)
 	for _, link := range links {
 		if err == nil && slices.ContainsFunc(r.settings, func(s setting) bool { return s.link == link }) {

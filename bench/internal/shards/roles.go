@@ -54,7 +54,7 @@ func runTrainer(ctx context.Context, args []string) error {
 	for i := 0; i < 3 && err == nil; i++ {
 		err = denseCalls[rest[0]](d, ctx)
 	}
-	if err = errors.Join(err, d.Check(ctx)); err == nil {
+	if err = errors.Join(err, d.Check()); err == nil {
 		err = serve("trained")
 	}
 	return errors.Join(err, c.Stop(ctx))

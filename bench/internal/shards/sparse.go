@@ -13,7 +13,7 @@ func (l *lab) sparseRows() error {
 		return err
 	}
 	var contenders []race.Contender
-	batches := gauge.Zipf()
+	batches := gauge.Zipf(gauge.Rows)
 	for _, c := range clusters {
 		s, err := l.table(c, gauge.Rows, batches)
 		if err != nil {
