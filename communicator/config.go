@@ -80,9 +80,6 @@ type Certificates = actors.Certificates
 // Checkpoints asks for periodic checkpoints.
 type Checkpoints = actors.Checkpoints
 
-// rankCounts are the variables in which launchers say how many processes they started.
-var rankCounts = []string{"BRAID_SIZE", "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}
-
 // resolve checks the settings and fills in the defaults.
 func (c Config) resolve() (_ Config, err error) {
 	c.Job, c.Logger = cmp.Or(c.Job, "default"), cmp.Or(c.Logger, slog.Default())
@@ -122,7 +119,7 @@ func (c Config) resolve() (_ Config, err error) {
 	if c.ReadOnly {
 		return c, invalid("a read-only communicator needs a cluster to read; set Config.Seeds or BRAID_SEEDS")
 	}
-	for _, name := range rankCounts {
+	for _, name := range protocol.SizeVariables {
 		if ranks, _ := strconv.Atoi(os.Getenv(name)); ranks > 1 {
 			return c, invalid(`%s is %d, but with no seeds each process would train alone; `+
 				`run "braid shard" and set BRAID_SEEDS, or unset %[1]s`, name, ranks)

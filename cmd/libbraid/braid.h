@@ -80,7 +80,10 @@ int braid_check_version(int wanted);
 /* Returns the message of this thread's last failure, in UTF-8. It is valid until the next. */
 const char *braid_error(void);
 
-/* Returns a call's status, or BRAID_PENDING after `seconds`. 0 only looks, and a negative time has no limit. */
+/*
+ * Returns a call's status, or BRAID_PENDING after `seconds`. 0 only looks, and a negative time has no limit.
+ * A wait of 0.05 is the cheapest, since all such share a timer, and may last up to 0.1.
+ */
 int braid_wait(braid_call call, double seconds);
 /*
  * Ends a call as its context would in Go, and returns its status, which may be BRAID_OK. Other ranks count on a
@@ -95,6 +98,7 @@ int braid_release(braid_handle object);
 
 /*
  * Describes an object in JSON.
+ *   0, for none   "constants": max_tensors in a grouped operation, and the size_variables in which launchers give their count
  *   communicator  "running", "ledger", "traffic", "staleness", "peers", "job", "status"
  *   dense, table  "length" (of a table, its dim), "staleness"
  *   data          "progress"

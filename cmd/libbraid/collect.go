@@ -102,7 +102,13 @@ func (r *request) signal(rows *C.int64_t) *bridge.Call {
 
 func (r *request) takeOptions() {
 	o := r.operation
-	r.options = append(make([]collective.Option, 0, len(r.tensors)+3), collective.WithPriority(int(o.priority)), collective.WithVersion(int64(o.version)))
+	r.options = make([]collective.Option, 0, len(r.tensors)+1)
+	if o.priority != 0 {
+		r.options = append(r.options, collective.WithPriority(int(o.priority)))
+	}
+	if o.version != 0 {
+		r.options = append(r.options, collective.WithVersion(int64(o.version)))
+	}
 	if o.background == 0 {
 		r.options = append(r.options, attended)
 	}

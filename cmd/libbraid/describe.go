@@ -11,11 +11,17 @@ import (
 	"github.com/braid-ml/braid/actors"
 	"github.com/braid-ml/braid/communicator"
 	"github.com/braid-ml/braid/internal/bridge"
+	"github.com/braid-ml/braid/internal/mesh"
+	"github.com/braid-ml/braid/internal/protocol"
 )
 
 //export go_describe
 func go_describe(handle C.braid_handle, what *C.char, out *C.braid_bytes, call *C.braid_call) C.int {
-	return on(handle, "an object", call, func(object any) error {
+	return enter(call, func() error {
+		object, err := bridge.Get[any](int64(handle), "an object")
+		if err != nil && handle != 0 {
+			return err
+		}
 		var a arguments
 		if need(&a, "the output", out); a.err != nil {
 			return a.err
@@ -50,9 +56,15 @@ func go_report(handle C.braid_handle, name *C.char, value C.double) C.int {
 
 func fact[T any](get func() T) func() any { return func() any { return get() } }
 
+func constants() any {
+	return map[string]any{"max_tensors": mesh.MaxTensors, "size_variables": protocol.SizeVariables}
+}
+
 // known has the descriptions that need no waiting.
 func known(object any) map[string]func() any {
 	switch o := object.(type) {
+	case nil:
+		return map[string]func() any{"constants": constants}
 	case *trainer:
 		return map[string]func() any{
 			"running": fact(o.IsRunning), "ledger": fact(o.Ledger), "traffic": fact(o.Traffic), "staleness": fact(o.Staleness), "peers": fact(o.Peers),

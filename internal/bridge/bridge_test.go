@@ -44,8 +44,11 @@ func TestACallIsWaitedForOrCancelled(t *testing.T) {
 		}
 	}
 	call := pending(t, Go(work).Begin())
-	for _, limit := range []time.Duration{0, time.Millisecond, slice} {
-		pending(t, Wait(call, limit))
+	for _, limit := range []time.Duration{0, time.Millisecond, slice / 2, slice / 2, slice} {
+		start := time.Now()
+		if pending(t, Wait(call, limit)); time.Since(start) < limit {
+			t.Errorf("a wait of %v ended after %v", limit, time.Since(start))
+		}
 	}
 	release <- protocol.ErrRefused
 	if err := Wait(call, -1); !errors.Is(err, protocol.ErrRefused) {

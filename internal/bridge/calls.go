@@ -49,21 +49,18 @@ func (c *Call) within(ctx context.Context) (ended bool, err error) {
 }
 
 // Wait returns the outcome of a call, or Pending after a time. A negative one has no limit.
+// Half a slice, which is what Python asks for, needs no timer and may last a whole one.
 func Wait(handle int64, limit time.Duration) error {
 	c, err := Get[*Call](handle, "a call under way")
 	if err != nil {
 		return err
 	}
-	ctx, start := context.Background(), time.Now()
+	ctx := context.Background()
 	switch {
 	case limit == 0 && !c.ended():
 		return Pending{Call: handle}
-	case limit >= slice:
-		if err := c.finish(currentSlice(), handle); !isPending(err) {
-			return err
-		}
-		limit = time.Until(start.Add(limit))
-		fallthrough
+	case limit == slice/2:
+		ctx = currentSlice()
 	case limit > 0:
 		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, limit)
@@ -138,21 +135,17 @@ func (p *Pace) Run(f func(context.Context) error) error {
 	}).Begin()
 }
 
-type timedContext struct {
-	context.Context
-	renewAt time.Time
-	cancel  func()
-}
-
-var sharedSlice atomic.Pointer[timedContext]
+var sharedSlice atomic.Pointer[context.Context]
 
 // currentSlice returns a context that ends in half a slice to a whole one. Calls share it, since a timer costs more than a small call.
 func currentSlice() context.Context {
-	s := sharedSlice.Load()
-	if s == nil || time.Until(s.renewAt) < 0 {
-		s = &timedContext{renewAt: time.Now().Add(slice / 2)}
-		s.Context, s.cancel = context.WithTimeout(context.Background(), slice)
-		sharedSlice.Store(s)
+	if shared := sharedSlice.Load(); shared != nil {
+		if end, _ := (*shared).Deadline(); time.Until(end) >= slice/2 {
+			return *shared
+		}
 	}
-	return s.Context
+	ctx, cancel := context.WithTimeout(context.Background(), slice)
+	_ = cancel // no call owns it, and its deadline frees it
+	sharedSlice.Store(&ctx)
+	return ctx
 }

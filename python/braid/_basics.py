@@ -12,7 +12,7 @@ from ._calls import run
 from ._group import Group
 from ._library import lib
 from ._network import NodeSettings, Path, Seeds
-from ._operations import ReduceOp
+from ._terms import ReduceOp
 from .errors import HorovodInternalError, InvalidError, NotStartedError
 
 if TYPE_CHECKING:
@@ -60,9 +60,6 @@ __all__ = [
 
 Sum, Average, Adasum = ReduceOp.Sum, ReduceOp.Average, ReduceOp.Adasum
 Min, Max, Product = ReduceOp.Min, ReduceOp.Max, ReduceOp.Product
-
-# At exit, operations that nobody waited for get so many seconds to reach the other ranks.
-_EXIT_GRACE = 2
 
 _world: Group | None = None
 _sets: dict[int, ProcessSet] = {}
@@ -190,12 +187,11 @@ def shutdown() -> None:
         remove_process_set(process_set)
     if group is not None:
         group.close()
-        _operations.settle(0)
+        _operations.release_ended()
 
 
 def _leave() -> None:
-    if not hasattr(sys, "last_value"):  # which an uncaught exception sets
-        _operations.settle(_EXIT_GRACE)
+    _operations.linger()
     shutdown()
 
 
@@ -263,7 +259,7 @@ def is_homogeneous() -> bool:
 def suspend() -> None:
     """Leaves the group, as shutdown does, but lets resume form another."""
     run(lib.braid_suspend, world().handle)
-    _operations.settle(0)
+    _operations.release_ended()
 
 
 def resume(num_workers: int, num_servers: int = 0, global_rank: int | None = -1, context: object = None) -> None:  # noqa: ARG001
@@ -280,7 +276,7 @@ def reform() -> None:
     """Forms the group anew, after a loss or an arrival. It is for braid's elastic modules."""
     run(lib.braid_reform, world().handle)
     world().locate()
-    _operations.settle(0)
+    _operations.release_ended()
 
 
 def check_arrivals() -> None:

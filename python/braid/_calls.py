@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import functools
 import json
 import math
 import operator
@@ -18,7 +19,7 @@ from . import errors
 from ._library import Bytes, lib
 
 PENDING = 1
-SLICE = 0.1
+SLICE = 0.05  # the cheapest wait, as braid.h says
 _REFUSED, _UNCONFIRMED = -7, -8
 
 _ERRORS: dict[int, type[Exception]] = {
@@ -116,6 +117,12 @@ class Object:
         out = Bytes()
         run(lib.braid_describe, self.handle, what.encode(), out, timeout=timeout)
         return json.loads(adopt(out).tobytes())
+
+
+@functools.cache
+def constants() -> dict[str, Any]:
+    """Returns the library's, as braid.h lists them."""
+    return dict(Object().describe("constants"))
 
 
 def adopt(out: Bytes) -> NDArray[np.uint8]:

@@ -33,9 +33,15 @@ class Group(Object):
 
     @classmethod
     def form(cls, **settings: Any) -> Group:
-        """Finds the other ranks by the fields of Go's collective.Config."""
+        """Finds the other ranks by the fields of Go's collective.Config. A replacement whose run has finished exits instead."""
         group = cls()
-        run(lib.braid_init, _calls.settings(**settings), group.handle)
+        try:
+            run(lib.braid_init, _calls.settings(**settings), group.handle)
+        except UnreachableError as error:
+            if not os.path.exists(os.environ.get("BRAID_FINISHED", "")):
+                raise
+            _calls.report(error)
+            raise SystemExit(0) from None
         return group.locate()
 
     @classmethod

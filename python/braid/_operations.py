@@ -5,40 +5,29 @@ from __future__ import annotations
 import collections
 import contextlib
 import ctypes
-import enum
 import functools
 import itertools
 import os
 import struct
+import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from ctypes import c_char_p, c_double, c_int64, c_void_p
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from ctypes import c_int64
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from . import _calls
 from ._arrays import Array
-from ._calls import PENDING, SLICE, integer
+from ._calls import PENDING, SLICE
 from ._group import Group
 from ._library import Bytes, lib
+from ._terms import ALLTOALL, BROADCAST_BYTES, IN_PLACE, JOIN, REDUCESCATTER, Operation, Shape
 from .errors import InvalidError
 
 R = TypeVar("R")
-Shape: TypeAlias = tuple[int, ...]
 
-ALLREDUCE, PUSH_PULL, REDUCESCATTER, ALLGATHER, ALLTOALL, BROADCAST, BROADCAST_BYTES, BARRIER, JOIN = range(1, 10)
-IN_PLACE = frozenset((ALLREDUCE, PUSH_PULL, BROADCAST, BARRIER))
-
-
-class ReduceOp(enum.IntEnum):
-    """How a reduction combines the ranks' values."""
-
-    Sum = 1
-    Average = 2
-    Min = 3
-    Max = 4
-    Product = 5
-    Adasum = 6
+# On leaving, operations that nobody waited for get so many seconds to reach the other ranks.
+GRACE = 2
 
 
 class Output(NamedTuple):
@@ -47,48 +36,6 @@ class Output(NamedTuple):
     data: Array  # of bytes
     shape: Shape
     rows: list[int]  # from each rank, for an allgather or an alltoall
-
-
-class Operation(ctypes.Structure):
-    """braid_operation."""
-
-    _fields_ = (
-        *((name, c_int64) for name in ("kind", "type", "op", "root", "priority", "version", "background")),
-        ("prescale", c_double),
-        ("postscale", c_double),
-        ("compression", c_char_p),
-        ("splits", c_void_p),
-    )
-
-
-@functools.lru_cache(4096, typed=True)
-def operation(
-    kind: int,
-    element: int = 0,
-    *,
-    background: bool,
-    op: ReduceOp | None = None,
-    root: int = 0,
-    prescale: float = 1,
-    postscale: float = 1,
-    priority: int = 0,
-    version: int = 0,
-    compression: str | None = None,
-    splits: Shape | None = None,
-) -> Operation:
-    """Describes a call. `element` is from _arrays.TYPES. Without `background`, the caller will wait at once."""
-    if op is not None and not isinstance(op, ReduceOp):
-        raise TypeError(f"the op is {op!r}; want Sum, Average, Min, Max, Product or Adasum")
-    if not prescale or not postscale:
-        raise InvalidError("a scale of 0 would erase the tensor; use 1 for none")
-    described = Operation(kind, element, op or 0, integer(root, "the root"), background=background)
-    described.priority, described.version = integer(priority, "the priority"), integer(version, "the version")
-    described.prescale, described.postscale = (0 if scale == 1 else scale for scale in (prescale, postscale))
-    described.compression = None if compression is None else _calls.text(compression, "compression")
-    described.split_array = None if splits is None else (c_int64 * len(splits))(*(integer(split, "a split") for split in splits))
-    described.splits = ctypes.cast(described.split_array, c_void_p)
-    described.address = ctypes.addressof(described)
-    return described
 
 
 @functools.lru_cache(4096)
@@ -103,7 +50,7 @@ _address = struct.Struct("P").pack
 
 # Operations keep their tensors until the library has reported their end, whatever becomes of the handle.
 _under_way: collections.OrderedDict[Handle[Any], None] = collections.OrderedDict()
-# Past so many, each new one has two others let go if they have ended, in case nobody waits for them.
+# Each time so many more are under way, the oldest are let go if they have ended, in case nobody waits for them.
 _FEW = 8
 
 
@@ -201,7 +148,7 @@ def start(
     if described.kind not in IN_PLACE:
         outputs, rows = _expect_outputs(handle, group, described, [shape for _, shape in tensors])
     label = None if name is None else _calls.text(name)
-    if len(_under_way) >= _FEW:
+    if _under_way and not len(_under_way) % _FEW:
         _sweep()
     _under_way[handle] = None
     try:
@@ -237,7 +184,7 @@ def _expect_outputs(handle: Handle[Any], group: Group, described: Operation, sha
 
 
 def _sweep() -> None:
-    for oldest in list(itertools.islice(_under_way, 2)):
+    for oldest in list(itertools.islice(_under_way, 2 * _FEW)):
         if not oldest.poll():
             with contextlib.suppress(KeyError):  # another thread has seen its end
                 _under_way.move_to_end(oldest)
@@ -253,10 +200,17 @@ def _forget_waiters() -> None:
 os.register_at_fork(after_in_child=_forget_waiters)
 
 
-def settle(seconds: float) -> None:
-    """Gives the operations under way some time to end, and lets go of the tensors of those that have."""
-    deadline = time.monotonic() + seconds
+def linger(handles: Iterable[Handle[Any]] = _under_way) -> None:
+    """Gives operations the grace to end, unless the program is ending by an exception."""
+    if hasattr(sys, "last_value"):
+        return
+    deadline = time.monotonic() + GRACE
+    with contextlib.suppress(TimeoutError):
+        for handle in list(handles):
+            handle._end_within(deadline - time.monotonic())
+
+
+def release_ended() -> None:
+    """Lets go of the tensors of the operations that have ended."""
     for handle in list(_under_way):
-        if not handle.poll() and (left := deadline - time.monotonic()) > 0:
-            with contextlib.suppress(Exception):  # it is raised again for whoever waits
-                handle.wait(left)
+        handle.poll()

@@ -8,7 +8,8 @@ import numpy as np
 from . import _operations
 from ._arrays import TYPES, address
 from ._basics import ProcessSet, global_process_set
-from ._operations import ALLGATHER, BARRIER, BROADCAST_BYTES, JOIN, Handle, Output, operation
+from ._operations import Handle, Output
+from ._terms import ALLGATHER, BARRIER, BROADCAST_BYTES, JOIN, operation
 from .errors import InvalidError
 
 __all__ = ["allgather_object", "barrier", "broadcast_object", "join", "poll", "synchronize"]
@@ -28,12 +29,12 @@ def synchronize(handle: Handle[R], timeout: float | None = None) -> R:
 
 def barrier(process_set: ProcessSet = global_process_set) -> None:
     """Returns once every rank has called it."""
-    _operations.start(process_set.group(), operation(BARRIER, background=False), None, (), None, len).wait()
+    _operations.start(process_set.group(), operation(BARRIER, 0, background=False), None, (), None, len).wait()
 
 
 def join(device: int = -1) -> int:  # noqa: ARG001
     """Lets the others go on without this rank until all have joined, and returns the rank that made most calls."""
-    described = operation(JOIN, background=False)
+    described = operation(JOIN, 0, background=False)
     return _operations.start(global_process_set.group(), described, None, (), None, lambda out: out[0].rows[0]).wait()
 
 

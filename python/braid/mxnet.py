@@ -13,6 +13,7 @@ from ._arrays import Array
 from ._basics import *  # noqa: F403
 from ._basics import Average, ProcessSet, ReduceOp, Sum, global_process_set
 from ._signals import allgather_object, barrier, broadcast_object
+from ._terms import choose
 from .errors import InvalidError
 
 __all__ = [
@@ -71,7 +72,7 @@ def allreduce_(
     op: ReduceOp | None = None,
 ) -> NDArray:
     """Combines every rank's tensor in place, by default into their Average, and returns it."""
-    op = _collectives.choose(op, average)
+    op = choose(op, average)
     scales: Any = {"prescale_factor": prescale_factor, "postscale_factor": postscale_factor}
     _in_place(partial(_collectives.allreduce_, op=op, name=name, priority=priority, process_set=process_set, **scales), [tensor])
     return tensor

@@ -4,7 +4,7 @@ import re
 
 from conftest import BRAID, ROOT, full, run
 
-from braid import _arrays, _calls, _library, _operations
+from braid import _arrays, _calls, _library, _terms
 
 HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "cmd/libbraid/braid.h").read_text(), flags=re.S)
 CC = ["cc", "-Wall", "-Wextra", "-Werror", "-pthread", "-I", ROOT / "cmd/libbraid"]
@@ -43,8 +43,8 @@ def test_python_declares_the_headers_functions():
 
 def test_python_has_the_headers_numbers():
     kinds, ops, types = (re.findall(r"BRAID_(\w+)", body) for body in re.findall(r"enum {(.*?)}", HEADER, flags=re.S)[1:])
-    assert [getattr(_operations, kind) for kind in kinds] == list(range(1, len(kinds) + 1))
-    assert list(enumerate(ops, 1)) == [(op.value, op.name.upper()) for op in _operations.ReduceOp]
+    assert [getattr(_terms, kind) for kind in kinds] == list(range(1, len(kinds) + 1))
+    assert list(enumerate(ops, 1)) == [(op.value, op.name.upper()) for op in _terms.ReduceOp]
     assert {name.lower(): code for code, name in enumerate(types, 1)} == _arrays.TYPES
     for name, code in re.findall(r"BRAID_(\w+) = (-\d+)", HEADER):
         wanted = {"CANCELLED": "Timeout", "FAILED": ""}.get(name, name.title().replace("_", ""))

@@ -128,6 +128,28 @@ def test_exit_sends_what_is_under_way_and_says_goodbye(ranks):
     assert ranks(2, leaves_at_exit) == [None, 1]
 
 
+def test_a_replacement_that_comes_after_the_end_exits_with_one_line(tmp_path):
+    program = """
+    replaced = sys.argv[1]
+    def wait_for(path):
+        while not os.path.exists(path):
+            time.sleep(0.01)
+    if os.environ["BRAID_RANK"] == "0":
+        wait_for(replaced)
+    elif os.environ["BRAID_RESTART"] == "0":
+        sys.exit(3)
+    else:
+        os.mkdir(replaced)
+        wait_for(os.environ["BRAID_FINISHED"])
+        braid.init(timeout=6)
+        print("trained again")
+    """
+    out = run(["braid", "run", "-n", 2, "--shards", 0, "--elastic", "--restarts", 1, "--", *python(program, tmp_path / "replaced")]).stdout
+    (said,) = (line for line in out.splitlines() if line.startswith("[1]") and "INFO" not in line)
+    assert "the run finished before this replacement" in said
+    assert out.count("exited with status") == 1
+
+
 INTERRUPTED = """
 def interrupt(wait):
     # No wait here can end by itself, and the test's own timeout is far shorter than braid's.

@@ -12,6 +12,7 @@ import tensorflow as tf
 from .. import _basics, _collectives
 from .._arrays import Array
 from .._basics import Average, ProcessSet, ReduceOp, Sum, global_process_set
+from .._terms import choose
 from ..errors import InvalidError
 from ._compression import Compression, Compressor
 from ._graph import Collective, plain, run
@@ -139,7 +140,7 @@ def grouped_allreduce(
     """Is allreduce of each tensor, in one operation for each dtype."""
     reduce, gather = partial(_collectives.allreduce, name=name), partial(_collectives.allgather, name=name)
     scales = prescale_factor, postscale_factor
-    return reduce_all(list(tensors), _collectives.choose(op, average), compression, process_set, *scales, reduce=reduce, gather=gather)
+    return reduce_all(list(tensors), choose(op, average), compression, process_set, *scales, reduce=reduce, gather=gather)
 
 
 @plain
@@ -163,7 +164,7 @@ def push_pull(
         raise InvalidError("push_pull is always synchronous; for async training, use braid.Communicator with mode=Async()")
     reduce = partial(_collectives.push_pull, name=name, priority=priority, version=version)
     average = average if is_average is None else is_average
-    return reduce_all([tensor], _collectives.choose(op, average), compression, global_process_set, reduce=reduce)[0]
+    return reduce_all([tensor], choose(op, average), compression, global_process_set, reduce=reduce)[0]
 
 
 @plain

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._basics import Average, ProcessSet, Sum
-from .._operations import ALLGATHER, ALLREDUCE, ALLTOALL, BROADCAST, REDUCESCATTER
+from .._terms import ALLGATHER, ALLREDUCE, ALLTOALL, BROADCAST, REDUCESCATTER
 from . import _issue
 from ._compression import Compression, Compressor
 from ._tensors import NUMBERS, element
@@ -73,7 +73,7 @@ def _gradients(
 ) -> list[Tensor]:
     group = process_set.group()
     if kind == REDUCESCATTER:
-        scale = terms["prescale"] * terms["postscale"] * (group.size if terms["op"] is Sum else 1)
+        scale = terms["prescale_factor"] * terms["postscale_factor"] * (group.size if terms["op"] is Sum else 1)
         gathered = many(ALLGATHER, grads, name, process_set, {})
         return [(grad if scale == 1 else grad * scale).reshape(shape) for grad, shape in zip(gathered, shapes, strict=True)]
     if kind not in (ALLGATHER, BROADCAST):

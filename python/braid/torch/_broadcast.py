@@ -10,8 +10,9 @@ from torch import Tensor
 
 from .._basics import ProcessSet, global_process_set, rank
 from .._signals import broadcast_object
+from .._terms import UnsupportedError
 from ._ops import broadcast_async, broadcast_async_
-from ._tensors import VALUES, UnsupportedError, element, is_plain
+from ._tensors import VALUES, element, is_plain
 
 __all__ = ["broadcast_optimizer_state", "broadcast_parameters"]
 

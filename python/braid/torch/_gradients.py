@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from .._basics import ProcessSet, global_process_set, size
-from .._operations import ALLREDUCE, Handle
+from .._operations import Handle
+from .._terms import ALLREDUCE
 from ..errors import InvalidError, MismatchError
 from . import _issue
 from ._compression import Compressor

@@ -9,15 +9,14 @@ import torch
 from torch import Tensor
 
 from .._basics import ProcessSet
-from .._operations import ALLTOALL, IN_PLACE, Handle, Output, operation, start
+from .._calls import constants
+from .._operations import Handle, Output, start
+from .._terms import ALLTOALL, IN_PLACE, UnsupportedError, operation
 from ..errors import InvalidError
 from . import _integers
-from ._tensors import NUMBERS, VALUES, UnsupportedError, adopt, beside, check_writable, element, is_plain, stage, write_back
+from ._tensors import NUMBERS, VALUES, adopt, beside, check_writable, element, is_plain, stage, write_back
 
 R = TypeVar("R")
-
-# The library's limit for a grouped operation.
-_MOST_TENSORS = 16384
 
 
 class Several(Handle[R]):
@@ -54,12 +53,12 @@ def _take(kind: int, tensor: Tensor, in_place: bool, name: str | None) -> Tensor
 def one(
     kind: int, tensor: Tensor, name: str | None, process_set: ProcessSet, terms: dict[str, Any], in_place: bool, background: bool
 ) -> Handle[Any]:
-    """Starts an operation. `terms` are the keywords of _operations.operation. An alltoall also gives the rows from each rank."""
+    """Starts an operation. `terms` are the keywords of _terms.operation. An alltoall also gives the rows from each rank."""
     group = process_set.group()
     code = element(tensor, name, NUMBERS if "op" in terms else VALUES)
     if _integers.applies(tensor.dtype, terms):
         return Several([many(kind, [tensor], name, process_set, terms, in_place, background)], operator.itemgetter(0))
-    described = operation(kind, code, background=background, **terms)
+    described = operation(kind, code, background, **terms)
     host = _take(kind, tensor, in_place, name)
 
     def finish(outputs: list[Output]) -> Any:
@@ -118,6 +117,7 @@ def many(
         placed = {i: tensor for (_, places), got in zip(parts, results, strict=True) for i, tensor in zip(places, got, strict=True)}
         return [placed[i] for i in range(len(sources))]
 
-    parts = [(dtype, places[i : i + _MOST_TENSORS]) for dtype, places in by_dtype.items() for i in range(0, len(places), _MOST_TENSORS)]
+    most = constants()["max_tensors"]
+    parts = [(dtype, places[i : i + most]) for dtype, places in by_dtype.items() for i in range(0, len(places), most)]
     handles = [issue(number, *part) for number, part in enumerate(parts)]
     return handles[0] if len(handles) == 1 else Several(handles, in_order)

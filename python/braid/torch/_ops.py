@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from .._basics import Average, ProcessSet, Sum, global_process_set
-from .._operations import ALLGATHER, ALLREDUCE, ALLTOALL, BROADCAST, PUSH_PULL, REDUCESCATTER, Handle, ReduceOp
+from .._operations import Handle
 from .._signals import root_in
+from .._terms import ALLGATHER, ALLREDUCE, ALLTOALL, BROADCAST, PUSH_PULL, REDUCESCATTER, ReduceOp, UnsupportedError, choose
 from ..errors import InvalidError
 from . import _autograd, _issue
 from ._compression import Compression, Compressor
-from ._tensors import UnsupportedError, label
+from ._tensors import label
 
 __all__ = [
     "allgather",
@@ -53,17 +54,7 @@ __all__ = [
 
 
 def _reduction(average: bool | None, op: ReduceOp | None, prescale: float, postscale: float) -> dict[str, Any]:
-    if average is not None:
-        if op is not None:
-            raise InvalidError("got both op and average, which op has replaced; pass only op")
-        op = _mean_or_sum(average)
-    return {"op": Average if op is None else op, "prescale": float(prescale), "postscale": float(postscale)}
-
-
-def _mean_or_sum(average: bool) -> ReduceOp:
-    if isinstance(average, ReduceOp | str):  # any of which would be true
-        raise UnsupportedError(f"the second argument is average, and got {average!r}; pass op= and name= by keyword")
-    return Average if average else Sum
+    return {"op": choose(op, average), "prescale_factor": float(prescale), "postscale_factor": float(postscale)}
 
 
 def _from(root_rank: int, process_set: ProcessSet) -> dict[str, Any]:
@@ -74,10 +65,10 @@ def _pushing(average: bool | None, is_average: bool | None, version: int, priori
     if type(average) is int:  # which some lists of BytePS's arguments have as the version
         raise UnsupportedError(f"the second argument is average, and got {average}; pass a bool, and version= by keyword")
     if average is None:
-        average = True if is_average is None else is_average
+        average = is_average
     elif is_average is not None:
         raise InvalidError("got both average and is_average, which mean the same; pass only one")
-    return {"op": _mean_or_sum(average), "version": operator.index(version), "priority": operator.index(priority)}
+    return {"op": choose(None, average), "version": operator.index(version), "priority": operator.index(priority)}
 
 
 def _split(tensor: Tensor, splits: Tensor | Sequence[int] | None, name: str | None) -> tuple[Tensor, tuple[int, ...] | None]:

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from .._basics import Adasum, Average, ProcessSet, global_process_set
-from .._operations import ReduceOp
+from .._terms import ReduceOp
 from ..errors import InvalidError
 from ._compression import Compression, Compressor
 from ._gradients import Exchange
@@ -190,7 +190,7 @@ def DistributedOptimizer(
     factor = float(gradient_predivide_factor)
     if not 0 < factor < math.inf or (factor != 1 and op is not Average):
         raise InvalidError(f"gradient_predivide_factor is {factor} and the op is {op.name}; want 1, or any positive number with Average")
-    terms, passes = {"op": op, "prescale": 1 / factor, "postscale": factor}, _count_passes(backward_passes_per_step)
+    terms, passes = {"op": op, "prescale_factor": 1 / factor, "postscale_factor": factor}, _count_passes(backward_passes_per_step)
     exchange = Exchange(process_set, terms, compression, passes, sparse_as_dense, isinstance(optimizer, torch.optim.SparseAdam))
     if process_set.included() is not False:
         process_set.group()  # which refuses a set that was never added

@@ -5,15 +5,12 @@ from torch import Tensor
 
 from .. import _arrays
 from .._operations import Output
+from .._terms import UnsupportedError
 from ..errors import InvalidError
 
 # What can be combined, and what can be moved.
 NUMBERS = {getattr(torch, name): code for name, code in _arrays.TYPES.items() if hasattr(torch, name)}
 VALUES = NUMBERS | {torch.bool: _arrays.TYPES["uint8"]}
-
-
-class UnsupportedError(InvalidError, TypeError):
-    """A tensor of the wrong kind, for which Horovod raises ValueError and the rest of braid TypeError."""
 
 
 def label(name: str | None) -> str:

@@ -8,15 +8,13 @@ from typing import Any
 
 import torch
 
+from .._calls import constants
 from .._communicator import Communicator, Settings
 from .._network import Seeds
 from ..errors import InvalidError
 from ..modes import Mode
 from . import _buffers
 from ._model import Groups, Inventory
-
-# Where launchers say how many processes they started.
-_SIZES = ("BRAID_SIZE", "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 # The communicators that optimizers step, and of those the ones that they made, with their jobs.
 _stepped: weakref.WeakSet[Communicator] = weakref.WeakSet()
@@ -47,7 +45,7 @@ def has_made_other(communicator: Communicator) -> bool:
 def _launched() -> int:
     if os.environ.get("BRAID_ELASTIC") == "1" and os.environ.get("BRAID_RESTART", "0") != "0":
         return 1  # the others of a replacement may have finished
-    return next((int(size) for name in _SIZES if (size := os.environ.get(name, "")).isdecimal()), 1)
+    return next((int(size) for name in constants()["size_variables"] if (size := os.environ.get(name, "")).isdecimal()), 1)
 
 
 def _make(mode: Mode | None, settings: JobSettings) -> tuple[Communicator, str]:

@@ -6,11 +6,6 @@
 
 from __future__ import annotations
 
-import collections
-import os
-import sys
-import threading
-import time
 import weakref
 from collections.abc import Sequence
 from datetime import timedelta
@@ -19,79 +14,13 @@ from typing import Any, NoReturn
 from torch import Tensor
 from torch._C._distributed_c10d import ProcessGroup, Store
 
-from ... import _exit, _operations
 from ..._group import Group
-from ..._operations import Handle
-from ...errors import InvalidError, StoppedError
+from ...errors import InvalidError
 from . import steps
+from .link import Link
 from .meeting import Meeting
 from .steps import Step
-from .work import Keeper, Waiters, Work
-
-# On closing, operations that nobody waited for get so many seconds to reach the other ranks.
-_GRACE = 2
-
-
-def _deliver(handle: Handle[None]) -> bool:
-    """Writes an operation's outputs if it has ended, and reports whether it has."""
-    if not handle.poll():
-        return False
-    try:
-        handle.wait()
-    except Exception as error:  # noqa: BLE001  (it is raised again for whoever waits)
-        error.__traceback__ = None  # which would keep the caller's frames
-    return True
-
-
-class _Link:
-    """A braid group and its work. It is apart from the ProcessGroup, whose collection is all that ends one in early PyTorch 2."""
-
-    def __init__(self, group: Group, legend: str) -> None:
-        self.group, self._legend = group, legend
-        self._waiters, self._keeper = Waiters(), Keeper()
-        self._lock = threading.RLock()
-        self._pid = os.getpid()
-        self._closed = False
-        self.collectives: collections.deque[Handle[None]] = collections.deque()
-        self.messages: collections.deque[Handle[None]] = collections.deque()
-        self.batch: list[Handle[None]] | None = None
-        _exit.register(self.close)
-
-    def issue(self, plan: Sequence[Step], pair: tuple[int, ...] = (), name: str | None = None) -> list[Handle[None]]:
-        with self._lock:
-            if self._closed:
-                raise StoppedError("the process group has been destroyed; make another")
-            group, under_way = (self.group.subgroup(pair), self.messages) if pair else (self.group, self.collectives)
-            # What nobody waits for must still be delivered and freed.
-            while under_way and _deliver(under_way[0]):
-                under_way.popleft()
-            handles = []
-            for described, sources, finish in plan:
-                tensors = [(source.data_ptr(), (source.numel(),)) for source in sources]
-                handles.append(_operations.start(group, described, name, tensors, sources, finish))
-                under_way.append(handles[-1])
-            if self.batch is not None:
-                self.batch += handles
-            return handles
-
-    def work(self, handles: list[Handle[None]], tensors: Sequence[Tensor]) -> Work:
-        return Work(handles, list(tensors), self._waiters, self._keeper, self._legend)
-
-    def close(self, grace: float = _GRACE) -> None:
-        if self._closed or self._pid != os.getpid():
-            return
-        self._closed = True
-        _exit.unregister(self.close)
-        handles = [*self.collectives, *self.messages]
-        deadline = time.monotonic() + (0 if hasattr(sys, "last_value") else grace)  # which an uncaught exception sets
-        while not all(handle.poll() for handle in handles) and time.monotonic() < deadline:
-            time.sleep(0.002)
-        try:
-            self.group.close()
-        finally:
-            self._waiters.stop(_GRACE)
-            self._keeper.clear()
-            _operations.settle(0)
+from .work import Work
 
 
 def _form(store: Store, rank: int, size: int, timeout: float) -> Group:
@@ -131,7 +60,7 @@ class ProcessGroupBraid(ProcessGroup):
         self._name = self._description = ""
         renumbered = list(global_ranks) not in ([], list(range(size)))
         legend = f" (this group numbers the global ranks {list(global_ranks)} from 0)" if renumbered else ""
-        self._link = _Link(_form(store, rank, size, timeout.total_seconds()), legend)
+        self._link = Link(_form(store, rank, size, timeout.total_seconds()), legend)
         weakref.finalize(self, self._link.close).atexit = False
 
     def _run(self, tensors: Sequence[Tensor], *plan: Step) -> Work:
@@ -208,7 +137,7 @@ class ProcessGroupBraid(ProcessGroup):
 
     def barrier(self, opts: Any = None) -> Work:
         # As under Gloo, it also waits for the collectives before it.
-        earlier = [handle for handle in list(self._link.collectives) if not _deliver(handle)]
+        earlier = self._link.unfinished()
         work = self._link.work(earlier + self._link.issue([steps.barrier()]), [])
         if opts is not None and opts.timeout > timedelta(0):
             work.limit = opts.timeout.total_seconds()
@@ -244,7 +173,7 @@ class ProcessGroupBraid(ProcessGroup):
         self._link.close()
 
     def abort(self) -> None:
-        self._link.close(grace=0)
+        self._link.close(at_once=True)
 
     # PyTorch keeps the rest in a C++ backend, which this group does not have.
 

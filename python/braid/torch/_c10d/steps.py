@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from ..._arrays import TYPES
-from ..._operations import ALLGATHER, ALLREDUCE, ALLTOALL, BARRIER, BROADCAST, REDUCESCATTER, Operation, Output, ReduceOp, operation
+from ..._operations import Output
+from ..._terms import ALLGATHER, ALLREDUCE, ALLTOALL, BARRIER, BROADCAST, REDUCESCATTER, Operation, ReduceOp, operation
 from ...errors import InvalidError, MismatchError
 from .._tensors import NUMBERS, is_plain, stage
 
@@ -105,7 +106,7 @@ def _receive(targets: Sequence[Tensor], counts: list[int], dtype: torch.dtype) -
 
 
 def barrier() -> Step:
-    return Step(operation(BARRIER, background=True), [], lambda _: None)
+    return Step(operation(BARRIER, 0, background=True), [], lambda _: None)
 
 
 def broadcast(tensor: Tensor, root: int, rank: int) -> Step:
