@@ -100,7 +100,7 @@ func TestDrainLastsWhileAnyoneWaitsForIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer c.Stop(t.Context())
+	defer func() { _ = c.Stop(t.Context()) }()
 	draining := func(want bool) {
 		t.Helper()
 		eventually(t, "draining to be "+strconv.FormatBool(want), func() bool {

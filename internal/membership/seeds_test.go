@@ -93,7 +93,7 @@ func train(ctx context.Context, seed string, want float32) error {
 	if err != nil {
 		return err
 	}
-	defer c.Stop(ctx)
+	defer func() { _ = c.Stop(ctx) }()
 	value := []float32{0}
 	w, err := c.Dense("w", value, optim.SGD{Rate: 1})
 	if err == nil {
