@@ -38,6 +38,12 @@ func scaleClampedAVX2(dst, x *float32, n int, a, limit float32)
 func dotAVX2(x, y *float32, n int) float32
 
 //go:noescape
+func dotsAVX2(dst, x *float32, n int, rows *[]float32, count int)
+
+//go:noescape
+func attractAVX2(x *float32, n int, rows *[]float32, count int, steps *float32)
+
+//go:noescape
 func maxAbsAVX2(x *float32, n int) float32
 
 //go:noescape

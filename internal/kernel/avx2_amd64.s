@@ -358,6 +358,223 @@ done1:
 	MOVSS X0, ret+24(FP)
 	RET
 
+// func dotsAVX2(dst *float32, x *float32, n int, rows *[]float32, count int)
+// Requires: AVX
+TEXT ·dotsAVX2(SB), $0-40
+	MOVQ x+8(FP), AX
+	MOVQ dst+0(FP), CX
+	MOVQ rows+24(FP), DX
+	MOVQ count+32(FP), BX
+	XORQ SI, SI
+
+row:
+	MOVQ   (DX), DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   n+16(FP), R9
+	XORQ   R8, R8
+	MOVQ   R9, R10
+	ANDQ   $-32, R10
+	CMPQ   R8, R10
+	JAE    done32
+
+by32:
+	VMOVUPS (AX)(R8*4), Y4
+	VMOVUPS (DI)(R8*4), Y5
+	VMULPS  Y5, Y4, Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS 32(AX)(R8*4), Y4
+	VMOVUPS 32(DI)(R8*4), Y5
+	VMULPS  Y5, Y4, Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS 64(AX)(R8*4), Y4
+	VMOVUPS 64(DI)(R8*4), Y5
+	VMULPS  Y5, Y4, Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS 96(AX)(R8*4), Y4
+	VMOVUPS 96(DI)(R8*4), Y5
+	VMULPS  Y5, Y4, Y4
+	VADDPS  Y4, Y3, Y3
+	ADDQ    $0x20, R8
+	CMPQ    R8, R10
+	JB      by32
+
+done32:
+	MOVQ R9, R10
+	ANDQ $-8, R10
+	CMPQ R8, R10
+	JAE  done8
+
+by8:
+	VMOVUPS (AX)(R8*4), Y4
+	VMOVUPS (DI)(R8*4), Y5
+	VMULPS  Y5, Y4, Y4
+	VADDPS  Y4, Y0, Y0
+	ADDQ    $0x08, R8
+	CMPQ    R8, R10
+	JB      by8
+
+done8:
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X1, X0, X0
+	VMOVHLPS     X0, X0, X1
+	VADDPS       X1, X0, X0
+	VMOVSHDUP    X0, X1
+	VADDPS       X1, X0, X0
+	CMPQ         R8, R9
+	JAE          done1
+
+by1:
+	VMOVSS (AX)(R8*4), X1
+	VMOVSS (DI)(R8*4), X2
+	VMULPS X2, X1, X1
+	VADDPS X1, X0, X0
+	ADDQ   $0x01, R8
+	CMPQ   R8, R9
+	JB     by1
+
+done1:
+	VMOVSS X0, (CX)(SI*4)
+	ADDQ   $0x18, DX
+	INCQ   SI
+	CMPQ   SI, BX
+	JB     row
+	VZEROUPPER
+	RET
+
+// func attractAVX2(x *float32, n int, rows *[]float32, count int, steps *float32)
+// Requires: AVX
+TEXT ·attractAVX2(SB), $0-40
+	MOVQ x+0(FP), AX
+	MOVQ steps+32(FP), CX
+	MOVQ n+8(FP), BX
+	XORQ DX, DX
+	MOVQ BX, SI
+	ANDQ $-32, SI
+	CMPQ DX, SI
+	JAE  done32
+
+by32:
+	VMOVUPS (AX)(DX*4), Y0
+	VMOVUPS (AX)(DX*4), Y1
+	VMOVUPS 32(AX)(DX*4), Y2
+	VMOVUPS 32(AX)(DX*4), Y3
+	VMOVUPS 64(AX)(DX*4), Y4
+	VMOVUPS 64(AX)(DX*4), Y5
+	VMOVUPS 96(AX)(DX*4), Y6
+	VMOVUPS 96(AX)(DX*4), Y7
+	MOVQ    rows+16(FP), DI
+	MOVQ    count+24(FP), R8
+	XORQ    R9, R9
+
+row32:
+	MOVQ         (DI), R10
+	VBROADCASTSS (CX)(R9*4), Y8
+	VMOVUPS      (R10)(DX*4), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y0, Y8, Y10
+	VADDPS       Y10, Y9, Y9
+	VMOVUPS      Y9, (R10)(DX*4)
+	VMOVUPS      32(R10)(DX*4), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y3, Y3
+	VMULPS       Y2, Y8, Y10
+	VADDPS       Y10, Y9, Y9
+	VMOVUPS      Y9, 32(R10)(DX*4)
+	VMOVUPS      64(R10)(DX*4), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VMULPS       Y4, Y8, Y10
+	VADDPS       Y10, Y9, Y9
+	VMOVUPS      Y9, 64(R10)(DX*4)
+	VMOVUPS      96(R10)(DX*4), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y7, Y7
+	VMULPS       Y6, Y8, Y8
+	VADDPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(R10)(DX*4)
+	ADDQ         $0x18, DI
+	INCQ         R9
+	CMPQ         R9, R8
+	JB           row32
+	VMOVUPS      Y1, (AX)(DX*4)
+	VMOVUPS      Y3, 32(AX)(DX*4)
+	VMOVUPS      Y5, 64(AX)(DX*4)
+	VMOVUPS      Y7, 96(AX)(DX*4)
+	ADDQ         $0x20, DX
+	CMPQ         DX, SI
+	JB           by32
+
+done32:
+	MOVQ BX, SI
+	ANDQ $-8, SI
+	CMPQ DX, SI
+	JAE  done8
+
+by8:
+	VMOVUPS (AX)(DX*4), Y0
+	VMOVUPS (AX)(DX*4), Y1
+	MOVQ    rows+16(FP), DI
+	MOVQ    count+24(FP), R8
+	XORQ    R9, R9
+
+row8:
+	MOVQ         (DI), R10
+	VBROADCASTSS (CX)(R9*4), Y2
+	VMOVUPS      (R10)(DX*4), Y3
+	VMULPS       Y3, Y2, Y4
+	VADDPS       Y4, Y1, Y1
+	VMULPS       Y0, Y2, Y2
+	VADDPS       Y2, Y3, Y2
+	VMOVUPS      Y2, (R10)(DX*4)
+	ADDQ         $0x18, DI
+	INCQ         R9
+	CMPQ         R9, R8
+	JB           row8
+	VMOVUPS      Y1, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	CMPQ         DX, SI
+	JB           by8
+
+done8:
+	CMPQ DX, BX
+	JAE  done1
+
+by1:
+	VMOVSS (AX)(DX*4), X0
+	VMOVSS (AX)(DX*4), X1
+	MOVQ   rows+16(FP), SI
+	MOVQ   count+24(FP), DI
+	XORQ   R8, R8
+
+row1:
+	MOVQ         (SI), R9
+	VBROADCASTSS (CX)(R8*4), Y2
+	VMOVSS       (R9)(DX*4), X3
+	VMULPS       X3, X2, X4
+	VADDPS       X4, X1, X1
+	VMULPS       X0, X2, X2
+	VADDPS       X2, X3, X2
+	VMOVSS       X2, (R9)(DX*4)
+	ADDQ         $0x18, SI
+	INCQ         R8
+	CMPQ         R8, DI
+	JB           row1
+	VMOVSS       X1, (AX)(DX*4)
+	ADDQ         $0x01, DX
+	CMPQ         DX, BX
+	JB           by1
+
+done1:
+	VZEROUPPER
+	RET
+
 // func maxAbsAVX2(x *float32, n int) float32
 // Requires: AVX, AVX2, SSE
 TEXT ·maxAbsAVX2(SB), $0-20

@@ -17,6 +17,8 @@ var (
 	scaleAVX2        func(dst, x *float32, n int, a float32)
 	scaleClampedAVX2 func(dst, x *float32, n int, a, limit float32)
 	dotAVX2          func(x, y *float32, n int) float32
+	dotsAVX2         func(dst, x *float32, n int, rows *[]float32, count int)
+	attractAVX2      func(x *float32, n int, rows *[]float32, count int, steps *float32)
 	maxAbsAVX2       func(x *float32, n int) float32
 	sgdAVX2          func(w, grad *float32, n int, rate, decay float32)
 	momentumAVX2     func(w, velocity, grad *float32, n int, a *MomentumArgs)

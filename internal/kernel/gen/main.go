@@ -26,6 +26,7 @@ func main() {
 	build.ConstraintExpr("!purego")
 	vectors()
 	dot()
+	pairs()
 	maxAbs()
 	prefetch()
 	stream()

@@ -3,11 +3,20 @@ package main
 import (
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
 )
 
-// reduce finishes a function that folds term over n floats with combine, whose identity must be zero.
-// It keeps four vectors of partial results, folds them in halves, and then takes the floats left over.
+// reduce finishes a function that returns what fold does.
 func reduce(combine func(...operand.Op), term func(lane) vector) {
+	result := fold(combine, term)
+	build.VZEROUPPER()
+	build.Store(result, build.ReturnIndex(0))
+	build.RET()
+}
+
+// fold combines term over n floats. The identity of combine must be zero.
+// It keeps four vectors of partial results, folds them in halves, and then takes the floats left over.
+func fold(combine func(...operand.Op), term func(lane) vector) reg.Register {
 	var partial [4]vector
 	for i := range partial {
 		partial[i] = build.YMM()
@@ -33,9 +42,7 @@ func reduce(combine func(...operand.Op), term func(lane) vector) {
 	combine(upper, result, result)
 
 	l.by(1, 1, accumulate)
-	build.VZEROUPPER()
-	build.Store(result, build.ReturnIndex(0))
-	build.RET()
+	return result
 }
 
 func dot() {

@@ -88,16 +88,22 @@ func ties(values []float64) (n int) {
 func (c *curve) at(x float64) (bucket int, score float64) {
 	k := 0
 	for n := len(c.Knots); n > 1; n -= n / 2 {
-		if c.Knots[k+n/2] <= x {
-			k += n / 2
-		}
+		// A branch here would be mispredicted half the time.
+		k += n / 2 * oneIf(c.Knots[k+n/2] <= x)
 	}
 	score = c.Scores[k]
-	if k+1 < len(c.Knots) && x > c.Knots[k] {
+	if k+1 < len(c.Knots) {
 		// Halves, so that the distance between two huge values is finite.
-		if along := (x/2 - c.Knots[k]/2) / (c.Knots[k+1]/2 - c.Knots[k]/2); along > 0 {
-			score += along * (c.Scores[k+1] - score)
+		if width := c.Knots[k+1]/2 - c.Knots[k]/2; width > 0 {
+			score += max(x/2-c.Knots[k]/2, 0) / width * (c.Scores[k+1] - score)
 		}
 	}
 	return c.Buckets[k], score
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }

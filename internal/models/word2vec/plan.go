@@ -3,7 +3,6 @@ package word2vec
 import (
 	"math"
 	"math/rand/v2"
-	"sort"
 	"strings"
 
 	"github.com/braid-ml/braid/internal/models"
@@ -25,6 +24,7 @@ type plan struct {
 	keep        []float32 // by word: the chance that subsampling keeps it
 	share       []float32 // by word: its share of the kept words
 	noise       []float64 // by word: the chance that a negative is this word or an earlier one
+	guide       []int32   // the first word that a draw from each of so many equal stretches of chance can give
 	total, kept float64   // words in one epoch, before and after subsampling
 	blockWords  int
 }
@@ -50,6 +50,9 @@ func newPlan(cfg Config, v *vocabulary, run models.Run) *plan {
 	for i, n := range v.Counts {
 		p.share = append(p.share, p.keep[i]*float32(float64(n)/p.kept))
 		p.noise[i] /= noise
+		for float64(len(p.guide)) <= p.noise[i]*float64(len(v.Counts)) {
+			p.guide = append(p.guide, int32(i))
+		}
 	}
 	words := min(roundWords, p.kept*float64(run.Epochs)/minRounds)
 	p.blockWords = min(max(int(words)/workers, minBlockWords), maxBlockWords)
@@ -66,5 +69,10 @@ func inFlight(run models.Run) float32 {
 
 // negative draws a word in proportion to its count to the power 3/4.
 func (p *plan) negative(rng *rand.Rand) int32 {
-	return int32(sort.SearchFloat64s(p.noise, rng.Float64()))
+	chance := rng.Float64()
+	word := p.guide[int(chance*float64(len(p.noise)))]
+	for p.noise[word] < chance {
+		word++
+	}
+	return word
 }

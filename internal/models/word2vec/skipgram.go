@@ -14,7 +14,7 @@ import (
 // in the first-level cache.
 func (b *block) skipGram(cfg *Config, vectors, contexts *localRows, rate float32, rng *rand.Rand) float64 {
 	targets := make([][]float32, 0, cfg.Negatives+1)
-	steps, before := make([]float32, cfg.Negatives+1), make([]float32, vectors.stride)
+	steps := make([]float32, cfg.Negatives+1)
 	var loss float64
 	pairs := 0
 	for at, centre := range b.text {
@@ -30,7 +30,7 @@ func (b *block) skipGram(cfg *Config, vectors, contexts *localRows, rate float32
 		first, last := b.window(at, 1+rng.IntN(cfg.Window))
 		for i := first; i <= last; i++ {
 			if i != at {
-				loss += float64(trainPair(vectors.row(b.text[i]), targets, steps, before, rate))
+				loss += float64(trainPair(vectors.row(b.text[i]), targets, steps[:len(targets)], rate))
 				pairs++
 			}
 		}
@@ -51,24 +51,17 @@ func (b *block) window(at, reach int) (first, last int) {
 }
 
 // trainPair moves vector towards targets[0] and away from the other targets, and them likewise.
-// steps and before are scratch.
-func trainPair(vector []float32, targets [][]float32, steps, before []float32, rate float32) (loss float32) {
-	copy(before, vector)
-	// The dot products come first and together, since none waits for another.
-	for t, target := range targets {
-		steps[t] = kernel.Dot(vector, target)
-	}
+// steps is scratch.
+func trainPair(vector []float32, targets [][]float32, steps []float32, rate float32) (loss float32) {
+	kernel.Dots(steps, vector, targets)
 	sign := float32(1)
-	for t := range targets {
-		point := logistic(sign * steps[t])
+	for t, dot := range steps {
+		point := logistic(sign * dot)
 		steps[t] = sign * rate * point.slope
 		loss += point.loss
 		sign = -1
 	}
-	for t, target := range targets {
-		kernel.Axpy(vector, steps[t], target)
-		kernel.Axpy(target, steps[t], before)
-	}
+	kernel.Attract(vector, targets, steps)
 	return loss
 }
 

@@ -33,7 +33,7 @@ func TestPairFollowsTheGradient(t *testing.T) {
 		return rows
 	}
 	trained := clone()
-	if got := trainPair(trained[0], trained[1:], make([]float32, 3), make([]float32, 2), 1); math.Abs(float64(got)-loss(start)) > 0.02 {
+	if got := trainPair(trained[0], trained[1:], make([]float32, 3), 1); math.Abs(float64(got)-loss(start)) > 0.02 {
 		t.Errorf("loss %v, want %v", got, loss(start))
 	}
 	for i := range start {
