@@ -10,6 +10,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/braid-ml/braid/collective"
+	"github.com/braid-ml/braid/internal/meet"
 )
 
 func fetch(url string) string {
@@ -25,11 +28,15 @@ func fetch(url string) string {
 func TestSeeALaunchedJob(t *testing.T) {
 	t.Parallel()
 	start, out := word2vec(t)
-	p := start("--trainers", "2", "--epochs", forever, "--job", "a\x1b[2J\tb", "--http", "127.0.0.1:0")
+	secret := filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(secret, []byte("correct horse battery staple"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	p := start("--secret-file", secret, "--trainers", "2", "--epochs", forever, "--job", "a\x1b[2J\tb", "--http", "127.0.0.1:0")
 	url, addr := p.await(`the dashboard is at (\S+)`), p.await(`shard 0 .* listens on (\S+)`)
 	eventually(t, "both losses in the metrics", func() bool { return strings.Count(fetch(url+"metrics"), `name="loss"`) == 2 })
 
-	once, watch := braid(t, "status", "--join", addr), braid(t, "status", "--join", addr, "--watch", "--json")
+	once, watch := braid(t, "status", "--join", addr, "--secret-file", secret), braid(t, "status", "--join", addr, "--secret-file", secret, "--watch", "--json")
 	once.exits(0)
 	once.await(`^part 1 +"a\\x1b\[2J\\tb" +\S+ +ok +\d+ .* loss \d`)
 	once.await(`^vectors .* Async +\d+ rows of 8 `)
@@ -59,4 +66,21 @@ func TestSeeALaunchedJob(t *testing.T) {
 			t.Errorf("the saved page lacks %q (%v)", want, err)
 		}
 	}
+}
+
+func TestStatusOfRanksWithoutAShard(t *testing.T) {
+	t.Parallel()
+	seed, err := meet.StartSeed(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer seed.Close()
+	g, err := collective.Init(t.Context(), collective.Config{Name: "ring", Size: 1, Seeds: []string{seed.Addr()}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer g.Close()
+	p := braid(t, "status", "--join", seed.Addr())
+	p.exits(0)
+	p.await(`^rank 0 +ring +\S+ +ok (?s:.*)^seed-\w+ +seed (?s:.*)^Nothing is wrong`)
 }

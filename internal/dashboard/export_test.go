@@ -13,3 +13,5 @@ func Guard(ctx context.Context, config Config, next http.Handler) (http.Handler,
 	}
 	return a.guard(next), nil
 }
+
+const KeepEvery = keepEvery

@@ -37,7 +37,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		collecting.Go(func() { series{out: out}.cluster(c.survey()) })
 	}
 	series{out: out}.node(c.Reporter.Report(ctx, false))
-	for _, report := range c.observer.Guests(ctx, c.AddrPort.String()) {
+	for _, report := range c.observer.Guests(ctx, c.String()) {
 		series{out: out}.node(report)
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/braid-ml/braid/internal/status"
 )
 
-// Plots are laid out here because every trainer links this package. The libraries for browsers are
-// not Go modules, and a program with nothing but gonum's plots and their fonts takes 11 MB.
+// Plots are laid out here because every trainer links this package: go-echarts leaves its script
+// to be fetched from outside, and tools/plot, which is little but gonum's plots and fonts, takes 11 MB.
 
 // The plotting area, within page.html's view box of 400 by 260.
 const left, right, top, bottom = 50.0, 390.0, 8.0, 238.0
@@ -30,6 +30,7 @@ type line struct {
 	Colour      int
 	Path        string
 	Gaps        string // marks where there was only NaN or Inf
+	Dot         bool   // whether it has just one point
 	points      [][2]status.Number
 }
 
@@ -47,8 +48,7 @@ func (a axis) place(value float64) float64 {
 
 func (a axis) ticks(step float64, label func(float64) string) (ticks []tick) {
 	for i := range 10 {
-		// Adding 0 turns -0 into 0.
-		if value := (math.Ceil(a.low/step-1e-9)+float64(i))*step + 0; value <= a.high+step*1e-9 {
+		if value := (math.Ceil(a.low/step-1e-9) + float64(i)) * step; value <= a.high+step*1e-9 {
 			ticks = append(ticks, tick{fmt.Sprintf("%.1f", a.place(value)), label(value)})
 		}
 	}
@@ -113,7 +113,7 @@ func (p *plot) draw(began, ended float64, curve status.Curve) {
 				pen = "M%.1f %.1fh0"
 			}
 		}
-		l.Path, l.Gaps = path.String(), gaps.String()
+		l.Path, l.Gaps, l.Dot = path.String(), gaps.String(), len(l.points) == 1
 	}
 }
 

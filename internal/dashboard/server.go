@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,6 +26,8 @@ const (
 	takeoverEvery = time.Second
 	// A shard fetches the trainers' curves unasked, to have them once the trainers are gone.
 	keepEvery, keepPerTrainer = 2 * time.Second, 250 * time.Millisecond
+	// While they stand still, it does so only one time in keepIdle.
+	keepIdle = 5
 )
 
 // Config describes one node's monitoring.
@@ -83,7 +86,7 @@ func Start(ctx context.Context, config Config) (stop func(), err error) {
 // run serves on l or, if that is nil, once the address is free.
 func (s *server) run(l *claimed) {
 	if l == nil {
-		s.Reporter.Guest(s.AddrPort.String())
+		s.Reporter.Guest(s.String())
 		s.Log.Info("another process serves the dashboard's address, and shows this one too if they share a cluster", "addr", s.AddrPort)
 	}
 	for l == nil {
@@ -123,9 +126,12 @@ func (s *server) sleep(d time.Duration) bool {
 }
 
 func (s *server) keep() {
-	for trainers := 0; s.sleep(keepEvery + time.Duration(trainers)*keepPerTrainer); {
-		if trainers = s.observer.Trainers(); trainers > 0 {
-			s.survey()
+	trainers, working, skipped := 0, false, 0
+	for s.sleep(keepEvery + time.Duration(trainers)*keepPerTrainer) {
+		before := trainers
+		trainers, skipped = s.observer.Trainers(), skipped+1
+		if trainers > 0 && (working || trainers != before || skipped >= keepIdle) {
+			working, skipped = slices.ContainsFunc(s.survey().Trainers, func(t status.Trainer) bool { return t.Throughput > 0 }), 0
 		}
 	}
 }

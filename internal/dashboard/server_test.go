@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -23,6 +25,7 @@ import (
 	"github.com/braid-ml/braid/collective"
 	"github.com/braid-ml/braid/communicator"
 	"github.com/braid-ml/braid/internal/dashboard"
+	"github.com/braid-ml/braid/internal/netlab"
 	"github.com/braid-ml/braid/internal/secure"
 	"github.com/braid-ml/braid/internal/status"
 	"github.com/braid-ml/braid/optim"
@@ -235,13 +238,62 @@ func TestBeyondLoopbackNeedsTheSecret(t *testing.T) {
 	guarded := must(dashboard.Guard(t.Context(), dashboard.Config{Addr: ":8080", Security: secure.Config{Secret: secret}}, open))
 	for authorization, want := range map[string]int{
 		basic(secret): 200, basic(viewer): 200, "Bearer " + secret: 200, "bearer " + viewer: 200,
-		"": 401, basic(""): 401, "Bearer ": 401, basic(secret + "x"): 401, secret: 401,
+		"": 401, basic(""): 401, "Bearer": 401, basic(secret + "x"): 401, secret: 401,
 	} {
 		try(guarded, authorization, want)
 	}
 	keyless := must(dashboard.Guard(t.Context(), dashboard.Config{Addr: ":8080", Insecure: true}, open))
 	try(keyless, "", 403)
 	try(keyless, basic(""), 403)
+}
+
+func TestFromAnotherHost(t *testing.T) {
+	t.Parallel()
+	lab, err := netlab.New(2, netlab.Link{Rate: 1e9})
+	if err != nil {
+		t.Skip("network namespaces need Linux and root:", err)
+	}
+	defer lab.Close()
+	var stop func()
+	check(t, lab.Hosts[0].Do(func() (err error) {
+		stop, err = dashboard.Start(t.Context(), dashboard.Config{
+			Addr: ":8080", Security: secure.Config{Secret: secret}, Reporter: status.NewReporter(nil, ""), Ready: func(context.Context) bool { return true },
+		})
+		return err
+	}))
+	defer stop()
+	addr := netip.AddrPortFrom(lab.Hosts[0].Addr, 8080)
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (c net.Conn, err error) {
+		err = lab.Hosts[1].Do(func() (err error) {
+			c, err = net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(addr))
+			return err
+		})
+		return c, err
+	}}}
+	for path, bare := range map[string]int{"/healthz": 200, "/readyz": 200, "/": 401, "/metrics": 401, "/status.json": 401} {
+		for user, want := range map[*url.Userinfo]int{nil: bare, url.UserPassword("me", secret): 200} {
+			answer, err := client.Get((&url.URL{Scheme: "http", User: user, Host: addr.String(), Path: path}).String())
+			check(t, err)
+			if answer.Body.Close(); answer.StatusCode != want {
+				t.Errorf("%s as %v: %d, want %d", path, user, answer.StatusCode, want)
+			}
+		}
+	}
+}
+
+func TestShardKeepsTheCurvesOfThoseWhoLeft(t *testing.T) {
+	if os.Getenv("BRAID_FULL") == "" {
+		t.Skip("it takes seconds; set BRAID_FULL=1")
+	}
+	t.Parallel()
+	addr := freeAddress(t)
+	s := shard(t, actors.ShardConfig{HTTP: addr})
+	c := train(t, communicator.Config{Seeds: []string{s.Addr()}}, 4)
+	time.Sleep(dashboard.KeepEvery + 2*time.Second) // to look any sooner would itself fetch them
+	check(t, c.Stop(t.Context()))
+	if _, page := get(addr, "/"); !strings.Contains(page, "<b>loss</b>") || strings.Contains(page, "card trainer") {
+		t.Errorf("want the curves without their trainer: %s", page)
+	}
 }
 
 func TestBadAddresses(t *testing.T) {

@@ -64,7 +64,9 @@ func group(t *testing.T, seed string, size int) []*collective.Group {
 
 func reduce(t *testing.T, seed string, steps ...time.Duration) {
 	for rank, g := range group(t, seed, len(steps)) {
-		repeat(t, steps[rank], func(ctx context.Context) error { return collective.Allreduce(ctx, g, "grad", []float32{1}, collective.Sum) })
+		repeat(t, steps[rank], func(ctx context.Context) error {
+			return collective.Allreduce(ctx, g, "grad", []float32{1}, collective.Sum)
+		})
 	}
 }
 
@@ -130,9 +132,10 @@ func healthy(t *testing.T) {
 	addr := shard(t, actors.ShardConfig{}).Addr()
 	train(t, addr, "async", communicator.Async{}, quick, quick, quick)
 	train(t, addr, "sync", communicator.Sync{}, 3*quick, 3*quick)
+	train(t, addr, "diloco", communicator.DiLoCo{Steps: 10}, quick, quick)
 	reduce(t, addr, quick, quick)
 	o := lookOn(t, addr)
-	o.until("all to join", func(s *status.Status) bool { return len(s.Trainers) == 7 })
+	o.until("all to join", func(s *status.Status) bool { return len(s.Trainers) == 9 })
 	began := time.Now()
 	s := o.until("4 s to pass", func(s *status.Status) bool {
 		if len(s.Findings) > 0 {
@@ -148,6 +151,9 @@ func healthy(t *testing.T) {
 	// Three trainers take turns, so each finds that others came between.
 	if v := s.Variables[0]; v.Job != "async" || v.UpdateRate <= 0 || v.UpdateRate > 3.3/quick.Seconds() || v.MergeFactor < 1 || v.Staleness.Mean < 0.5 {
 		t.Errorf("%+v", v)
+	}
+	if v := s.Variables[1]; v.Mode != "DiLoCo" || v.MergeFactor < 5 || v.MergeFactor > 20 {
+		t.Errorf("%+v, want about 10 pushes to a round", v)
 	}
 }
 

@@ -107,6 +107,7 @@ func (h *history) curves(now sample) []Curve {
 	curves := []Curve{{Name: ThroughputCurve}, {Name: TrafficCurve}, {Name: StalenessCurve}}
 	samples := append(slices.Clip(h.all), now)
 	from, part := samples[0], now.at.Sub(samples[0].at)/smoothParts
+	var before time.Duration
 	for i, to := range samples[1:] {
 		steps, took := grown(from.Steps, to.Steps), to.at.Sub(from.at)
 		// A sliver would be mostly noise. It is drawn only if it is all there is.
@@ -115,14 +116,18 @@ func (h *history) curves(now sample) []Curve {
 			continue
 		}
 		add := func(c *Curve, count uint64, over float64) {
-			if over > 0 {
-				c.Points = append(c.Points, point(to.at, float64(count)/over))
+			if over <= 0 {
+				return
 			}
+			if took > 4*before { // the first stretch, or a pause, is level and not a slope
+				c.Points = append(c.Points, point(from.at, float64(count)/over))
+			}
+			c.Points = append(c.Points, point(to.at, float64(count)/over))
 		}
 		add(&curves[0], steps, took.Seconds())
 		add(&curves[1], grown(from.Bytes, to.Bytes), took.Seconds())
 		add(&curves[2], grown(from.Missed, to.Missed), float64(grown(from.Payloads, to.Payloads)))
-		from = to
+		from, before = to, took
 	}
 	return curves
 }

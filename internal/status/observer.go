@@ -158,7 +158,7 @@ func (o *Observer) survey(ctx context.Context, curves bool, wanted func(membersh
 			}
 		}
 	}
-	s.answers = append(answers, o.askAll(ctx, p, missing, curves)...)
+	s.answers = slices.Concat(answers, o.askAll(ctx, p, missing, curves))
 	return s
 }
 

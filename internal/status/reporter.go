@@ -99,7 +99,7 @@ func (r *Reporter) Scalar(name string, value float64) error {
 		if len(r.scalars) == maxScalars {
 			return protocol.Errorf(protocol.ErrInvalid, "%q would pass the limit of %d scalars; report new values under the same name", name, maxScalars)
 		}
-		s = new(scalar)
+		s = &scalar{width: time.Millisecond}
 		r.scalars[name] = s
 	}
 	s.add(time.Now(), value)
