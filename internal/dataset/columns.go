@@ -30,10 +30,16 @@ const unitTrials = 50
 
 var numberWithUnit = regexp.MustCompile(`^[-+]?\d+([.,]\d+ ?| )[\pL°][\pL/²³.]{0,7}$|^[A-Z]{3} [-+]?\d+[.,]\d+$`)
 
-var dateOrTime = regexp.MustCompile(`^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?$|^\d\d?:\d\d(:\d\d)?$`)
-
 // plainlyText reports that the column's cells are not worth parsing any more.
 func (t *tally) plainlyText() bool { return t.texts > 200 && t.texts > 2*t.numbers }
+
+// date returns the column's first text if all of them are about as long, as dates of one spelling are.
+func (t *tally) date() string {
+	if t.longest-t.shortest > len("September 30")-len("May 1") || t.longest > 40 {
+		return ""
+	}
+	return string(t.text.cell)
+}
 
 // codes reports that a column with text holds codes of one length, such as hashes, some of which
 // happen to read as numbers. Short measures, such as years, are of one length too.
@@ -121,6 +127,7 @@ func (s *surveyor) kindOf(i, distinct int) (Kind, error) {
 	case t.texts == 0:
 		return Numeric, nil
 	case t.numbers == 0 && dateOrTime.Match(t.text.cell):
+		s.Schema.Columns[i].Date = t.date()
 		s.hint("%v: column %s holds dates or times, such as %s, and is read as categories, so a new one counts for nothing; to learn from it, add columns such as the weekday and the hour", t.text.place, show(name), show(t.text.cell))
 	case t.codes(measures):
 	case measures:

@@ -22,7 +22,7 @@ func write(t testing.TB, name, content string) Source {
 	return Source{Paths: []string{path}}
 }
 
-// read returns each example as text that does not depend on the order of its features.
+// describe returns an example as text that does not depend on the order of its features.
 func describe(e *Example) string {
 	slices.Sort(e.Categories)
 	slices.SortFunc(e.Numbers, func(a, b Number) int { return cmp.Compare(a.ID, b.ID) })
@@ -46,7 +46,19 @@ func load(t testing.TB, source Source, o Options) (*Summary, []string, error) {
 	if scanned, scanErr := scan(t, summary.Schema, source); err == nil && !slices.Equal(scanned, examples) {
 		t.Errorf("Scan gives %v, %v, and Read %v", scanned, scanErr, examples)
 	}
+	if err == nil && summary.Rows != int64(len(examples)) {
+		t.Errorf("the survey counts %d rows, for %d examples", summary.Rows, len(examples))
+	}
 	return summary, examples, err
+}
+
+func mustInspect(t testing.TB, source Source, o Options) *Description {
+	t.Helper()
+	d, err := Inspect(t.Context(), source, o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return d
 }
 
 func mustLoad(t testing.TB, source Source, o Options) (*Summary, []string) {

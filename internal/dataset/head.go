@@ -87,7 +87,7 @@ func readHead(l *lines, trained *Schema) (*head, error) {
 		expected == LIBSVM && (pairs > 0 || h.separator == '\t'):
 		h.format = LIBSVM
 		return h, nil
-	case best < 0.5 && (trained == nil || trained.features() > 1): // a lone column to predict from may hold spaces
+	case best < 0.5 && (trained == nil || trained.Spaces || trained.features() > 1): // a lone column to predict from may hold spaces
 		h.trySpaces(text, trained != nil)
 	}
 	nameRowNumbers(h.rows)
@@ -100,6 +100,9 @@ func (h *head) trySpaces(text []byte, table bool) {
 	rows := headRows(text, ' ')
 	if len(rows) == 0 {
 		return
+	}
+	if names := rows[0].cells; len(names) > 1 && string(names[0]) == "#" { // NumPy's header
+		rows[0].cells = names[1:]
 	}
 	width := len(rows[len(rows)-1].cells)
 	for i, r := range rows {
@@ -227,6 +230,9 @@ func (h *head) decimals(n int, stated string, trainedOnCommas bool) []decimals {
 			marks[i] = decimalComma
 		} else if spelled(i) {
 			marks[i] = votes[i].winner(file.winner(usual))
+		}
+		if marks[i] == likelyPoint && votes[i].twoWays && votes[i].whole { // as in 55 and 1.689
+			marks[i] = unsettled
 		}
 	}
 	return marks

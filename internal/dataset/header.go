@@ -11,7 +11,7 @@ import (
 // newSchema finds the columns and the label of the first training file. Columns that the user did
 // not call categories are Numeric until the survey has seen their cells.
 func newSchema(h *head, o Options) (*Schema, *layout, error) {
-	s := &Schema{Format: h.format}
+	s := &Schema{Format: h.format, Spaces: h.separator == ' '}
 	if h.format == LIBSVM {
 		if o.Label != "" && o.Label != "1" || len(o.Categorical) > 0 && !slices.Equal(o.Categorical, []string{"all"}) {
 			return nil, nil, invalid("%s is LIBSVM, which has no columns; leave out --label and --categorical", h.path)

@@ -195,12 +195,17 @@ func allDigits(text []byte) bool {
 }
 
 // decimalVotes counts the cells whose decimal mark is beyond doubt.
-type decimalVotes struct{ point, comma int }
+type decimalVotes struct {
+	point, comma   int
+	twoWays, whole bool // some cell is like 1.234; some has no mark
+}
 
 func (v *decimalVotes) add(cell []byte) {
 	if !bytes.ContainsAny(cell, ".,") {
+		v.whole = v.whole || allDigits(cell)
 		return
 	}
+	v.twoWays = v.twoWays || twoWays(cell)
 	text := undecorated(string(cell))
 	if _, r := parseSpelled(text, unsettled); r != isNumber {
 		return

@@ -17,6 +17,9 @@ func (r *rows) splitQuoted() (err error) {
 		if rest, err = r.cutCell(rest); err != nil {
 			return err
 		}
+		if len(r.unquoted) > MaxLine {
+			return invalid("%v begins a row that is longer than the limit of %d MiB", r.start, MaxLine>>20)
+		}
 		r.ends = append(r.ends, len(r.unquoted))
 		if len(rest) == 0 {
 			break
@@ -75,7 +78,10 @@ func (r *rows) cutCell(text []byte) ([]byte, error) {
 		r.unquoted = append(r.unquoted, inside...)
 		switch {
 		case !found:
-			if len(r.unquoted) > MaxLine || !r.next() {
+			if len(r.unquoted) > MaxLine {
+				return nil, invalid("%v opens a quote that is still open after the limit of %d MiB; close it", place{path: r.path, line: line}, MaxLine>>20)
+			}
+			if !r.next() {
 				return nil, r.unclosed(line)
 			}
 			r.unquoted, rest = append(r.unquoted, '\n'), r.text

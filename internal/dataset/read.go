@@ -10,8 +10,8 @@ type Pass struct {
 	Progress func(done, total int64)
 }
 
-// Read calls visit with each example, which is valid until visit returns. It returns the number of
-// rows, by which trainers can tell that they have the same files.
+// Read calls visit with each example, which is valid until visit returns. It returns their
+// number, by which trainers can tell that they have the same files.
 func (s *Schema) Read(ctx context.Context, source Source, pass Pass, visit func(*Example) error) (rows int64, err error) {
 	w, err := newWalk(source, Source.inputs, pass)
 	if err != nil {

@@ -61,9 +61,7 @@ func scan(t testing.TB, s *Schema, source Source) (examples []string, err error)
 		if err != nil {
 			return nil, err
 		}
-		if e != nil {
-			examples = append(examples, describe(e))
-		}
+		examples = append(examples, describe(e))
 	}
 	slices.Reverse(examples)
 	return examples, nil
@@ -105,27 +103,6 @@ func TestIDsAreFixed(t *testing.T) {
 	}
 }
 
-// FuzzRead checks that any file is read or refused, and that reading agrees with the survey.
-func FuzzRead(f *testing.F) {
-	for _, seed := range []string{clean, "1 qid:2 3:4 # c\n0 1:2:3\n", "t\n,a;\"b\n\"\r1;2,5\n0;\n", "1\ta\n0\t\"\"\"\n"} {
-		f.Add(seed, "", seed)
-	}
-	f.Fuzz(func(t *testing.T, content, label, other string) {
-		source := write(t, "data", content)
-		summary, err := Survey(t.Context(), source, Options{Label: label}, nil)
-		if err != nil {
-			wantError(t, err, source.Paths[0])
-			return
-		}
-		if examples, err := read(t, summary.Schema, source, Pass{}); err != nil || int64(len(examples)) != summary.Examples {
-			t.Errorf("the survey found %d examples, and reading %d, %v", summary.Examples, len(examples), err)
-		}
-		if _, err := read(t, summary.Schema, write(t, "other", other), Pass{Unlabelled: true}); err != nil {
-			wantError(t, err, "other")
-		}
-	})
-}
-
 func TestEveryRowGetsOnePrediction(t *testing.T) {
 	for _, c := range []struct {
 		train, label, data string
@@ -165,6 +142,57 @@ func TestConflict(t *testing.T) {
 	} {
 		if got := summary.Schema.Conflict(o); got != want {
 			t.Errorf("%+v: got %q, want %q", o, got, want)
+		}
+	}
+}
+
+func TestColumnsByPosition(t *testing.T) {
+	const rows = "1,Bern,3\n0,Graz,4.5\n1,Cork,6\n"
+	bare := strings.NewReplacer("1,B", "B", "0,G", "G", "1,C", "C").Replace(rows)
+	ended := func(text string) string { return strings.ReplaceAll(text, "\n", ",\n") }
+	for _, train := range []string{rows, ended(rows)} {
+		summary, _ := mustLoad(t, write(t, "train.csv", train), Options{})
+		for content, pass := range map[string]Pass{
+			rows: {}, ended(rows): {}, "\n" + rows: {Unlabelled: true}, "\n" + ended(rows): {Unlabelled: true},
+			bare: {Unlabelled: true}, ended(bare): {Unlabelled: true}, "about " + rows: {Unlabelled: true},
+		} {
+			want, _ := read(t, summary.Schema, write(t, "train.csv", train), pass)
+			if got, err := read(t, summary.Schema, write(t, "new.csv", content), pass); len(got) != 3 || !slices.Equal(got, want) {
+				t.Errorf("%q after %q: got %v, %v; want %v", content, train, got, err, want)
+			}
+		}
+	}
+}
+
+func TestDatesMustBeSpelledAsInTraining(t *testing.T) {
+	summary, _ := mustLoad(t, write(t, "train.csv", "won,day\n1,2024-03-01\n0,2024-03-12\n"), Options{})
+	if _, err := read(t, summary.Schema, write(t, "test.csv", "won,day\n1,\n0,2025-11-30\n"), Pass{}); err != nil {
+		t.Error(err)
+	}
+	for _, day := range []string{"3/1/2024", "01.03.2024", "1 Mar 2024", "45352", "2024-03-01 00:00:00"} {
+		_, err := read(t, summary.Schema, write(t, "test.csv", "won,day\n1,"+day+"\n"), Pass{})
+		wantError(t, err, "line 2", day, `training had dates such as "2024-03-01"`)
+	}
+}
+
+func TestParsingAllocatesNothing(t *testing.T) {
+	for _, content := range []string{clicks(300), pairs(300), "won;team;fee\nyes;Gävle;12,5\nno;\"New \"\"York\"\"\";-1,25E+03\nno;;NA\n"} {
+		source := write(t, "data", content)
+		summary, _ := mustLoad(t, source, Options{})
+		var rows [][]byte
+		parser, err := summary.Schema.Scan(t.Context(), source, nil, func(row []byte) error {
+			rows = append(rows, slices.Clone(row))
+			return nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if n := testing.AllocsPerRun(3, func() {
+			for _, row := range rows {
+				_, _ = parser.Parse(row)
+			}
+		}); n > 0 {
+			t.Errorf("%.30q: %v allocations for %d rows", content, n, len(rows))
 		}
 	}
 }

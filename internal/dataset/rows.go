@@ -9,7 +9,7 @@ import (
 )
 
 // rows cuts lines into cells. Unlike encoding/csv it bounds a row's size, allocates nothing, and
-// passes over rows without cutting them; BenchmarkRows compares the two.
+// can cut just a row's first cells; BenchmarkRows compares the two.
 type rows struct {
 	*lines
 	separator byte
@@ -18,14 +18,6 @@ type rows struct {
 	requoted  []byte
 	unquoted  []byte
 	ends      []int
-}
-
-// skip passes over the row that begins on the current line.
-func (r *rows) skip() error {
-	if bytes.IndexByte(r.text, '"') < 0 {
-		return nil
-	}
-	return r.split()
 }
 
 // split cuts the row that begins on the current line, and reads on if a quote is open at its end.

@@ -41,6 +41,20 @@ func TestRowsReadWhatCSVWrites(t *testing.T) {
 	})
 }
 
+func TestEscapedQuotes(t *testing.T) {
+	for line, want := range map[string][]string{
+		`"say \"hi\"",x`:     {`say "hi"`, "x"},
+		`"5\", used","a\\b"`: {`5", used`, `a\b`},
+		`"C:\dir\","x"`:      {`C:\dir\`, "x"},
+		`"a\""b",c`:          {`a\"b`, "c"},
+	} {
+		r := rows{lines: newLines("", strings.NewReader(line)), separator: ','}
+		if got, err := r.all(); err != nil || len(got) != 1 || !slices.EqualFunc(got[0].cells, want, func(a []byte, b string) bool { return string(a) == b }) {
+			t.Errorf("%s: got %v, %v; want %q", line, got, err, want)
+		}
+	}
+}
+
 func TestPlainNumbersAgreeWithStrconv(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`[-+]?\d{0,12}\.?\d{0,8}([eE.-]-?\d{0,3})?`).Draw(t, "text")
@@ -86,23 +100,16 @@ func TestSpelledNumbers(t *testing.T) {
 	}
 }
 
-// BenchmarkRows times a trainer that wants every row, and one of four that wants a quarter.
 func BenchmarkRows(b *testing.B) {
-	text := strings.Repeat("1"+strings.Repeat(",25", 13)+strings.Repeat(",68fd1e64", 26)+"\n", 10000)
-	for _, parts := range []int{1, 4} {
-		b.Run("rows/"+strconv.Itoa(parts), func(b *testing.B) {
-			b.SetBytes(int64(len(text)))
-			for b.Loop() {
-				for r := (rows{lines: newLines("", strings.NewReader(text)), separator: ','}); r.next(); {
-					if r.line%parts == 0 {
-						_ = r.split()
-					} else {
-						_ = r.skip()
-					}
-				}
+	text := strings.ReplaceAll(clicks(10000), "\t", ",")
+	b.Run("rows", func(b *testing.B) {
+		b.SetBytes(int64(len(text)))
+		for b.Loop() {
+			for r := (rows{lines: newLines("", strings.NewReader(text)), separator: ','}); r.next(); {
+				_ = r.split()
 			}
-		})
-	}
+		}
+	})
 	b.Run("csv", func(b *testing.B) {
 		b.SetBytes(int64(len(text)))
 		for b.Loop() {

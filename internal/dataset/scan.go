@@ -20,7 +20,7 @@ type scanned struct {
 }
 
 // Scan is Read for a caller that will want only some of the examples, and does not yet know which.
-// It calls visit with each row, unparsed, in a form that is valid until visit returns.
+// It calls visit with each example's row, unparsed, in a form that is valid until visit returns.
 func (s *Schema) Scan(ctx context.Context, source Source, progress func(done, total int64), visit func(row []byte) error) (*Parser, error) {
 	w, err := newWalk(source, Source.Files, Pass{Progress: progress})
 	if err != nil {
@@ -33,13 +33,12 @@ func (s *Schema) Scan(ctx context.Context, source Source, progress func(done, to
 		if err != nil {
 			return err
 		}
-		files = append(files, scanned{w.cutter(s, f.head, l), f.in.place, f.separator})
+		c := w.cutter(s, f.head, l)
+		files = append(files, scanned{c, f.in.place, f.separator})
 		return w.lines(ctx, f, l, func(in *rows) error {
 			line := in.line
-			if s.Format == Table {
-				if err := in.skip(); err != nil {
-					return err
-				}
+			if isExample, err := c.pass(in); err != nil || !isExample {
+				return err
 			}
 			row = binary.AppendUvarint(binary.AppendUvarint(row[:0], uint64(len(files)-1)), uint64(line))
 			if in.line == line {
@@ -56,14 +55,16 @@ func (s *Schema) Scan(ctx context.Context, source Source, progress func(done, to
 	return &Parser{files: files, builder: s.builder(w.Pass), in: rows{lines: &lines{ended: true}}}, nil
 }
 
-// Parse returns a row's example, which is valid until the next call, or nil if it has none.
+// Parse returns a row's example, which is valid until the next call.
 func (p *Parser) Parse(row []byte) (*Example, error) {
 	file, n := binary.Uvarint(row)
 	line, m := binary.Uvarint(row[n:])
 	f := &p.files[file]
 	p.in.place, p.in.text, p.in.separator = place{f.file.path, int(line), f.file.parquet}, row[n+m:], f.separator
-	if isExample, err := f.cut(&p.in, &p.record); err != nil || !isExample {
+	if isExample, err := f.cut(&p.in, &p.record); err != nil {
 		return nil, err
+	} else if !isExample {
+		return nil, invalid("%v is not the example that it was; was the row altered?", p.record.place)
 	}
 	if err := p.builder.build(&p.record, f.layout); err != nil {
 		return nil, err

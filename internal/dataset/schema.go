@@ -59,12 +59,15 @@ type Schema struct {
 
 	// DecimalComma keeps a later file with nothing but 1.250 or 1,250 from being read the other way.
 	DecimalComma bool `json:"decimal_comma,omitempty"`
+	// Spaces says that spaces separated the columns of training.
+	Spaces bool `json:"spaces,omitempty"`
 }
 
 // Column is one column of the first training file.
 type Column struct {
 	Name string `json:"name,omitempty"` // "" without a header
 	Kind Kind   `json:"kind"`
+	Date string `json:"date,omitempty"` // one of its categories, if they are dates
 }
 
 // Example is one row or line.

@@ -44,11 +44,14 @@ func TestFilesAsUsersSaveThem(t *testing.T) {
 		}
 		t.Run(name, func(t *testing.T) {
 			source, options, want := shared(t, "formats/"+name), []Options{{Label: "clicked"}, {}}, cleanTable
+			reference := shared(t, "formats/clean.csv")
 			if strings.HasSuffix(name, ".svm") || strings.HasSuffix(name, ".ffm") {
-				options, want = options[1:], cleanLIBSVM
+				options, want, reference = options[1:], cleanLIBSVM, shared(t, "formats/clean.svm")
 			}
 			if parts, fails := failures[name]; fails {
 				_, _, err := load(t, source, options[0])
+				_, inspectErr := Inspect(t.Context(), source, options[0])
+				wantError(t, inspectErr, parts...)
 				if wantError(t, err, append(parts, name)...); name != "windows-1252.csv" {
 					return
 				}
@@ -57,6 +60,10 @@ func TestFilesAsUsersSaveThem(t *testing.T) {
 			for _, o := range options {
 				if summary, got := mustLoad(t, source, o); !slices.Equal(got, want) || len(summary.Hints) > 0 {
 					t.Errorf("with %+v got %v and hints %q, want %v", o, got, summary.Hints, want)
+				}
+				got, clean := mustInspect(t, source, o), mustInspect(t, reference, o)
+				if got.Digest != clean.Digest || got.Examples != int64(len(want)) || got.Positives != 2 {
+					t.Errorf("with %+v the description is %+v, and the clean file's %+v", o, got, clean)
 				}
 			}
 			if len(options) > 1 {

@@ -12,7 +12,7 @@ import (
 // Summary is what a Survey learned.
 type Summary struct {
 	Schema              *Schema
-	Rows                int64 // as Schema.Read counts them
+	Rows                int64 // that Schema.Scan visits
 	Examples, Positives int64
 	Sample              []Example // drawn evenly from all the files, with their Numbers only
 	Hints               []string  // for the user

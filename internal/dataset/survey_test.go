@@ -12,6 +12,7 @@ const clean = "won,team,fee\n1,Gävle,1250.5\n0,Bern,3\n0,Gävle,\n1,,0.25\n"
 
 func TestSameExamples(t *testing.T) {
 	_, want := mustLoad(t, write(t, "clean.csv", clean), Options{})
+	digest := mustInspect(t, write(t, "clean.csv", clean), Options{}).Digest
 	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	for name, content := range map[string]string{
 		"CR":                  with("\n", "\r"),
@@ -30,11 +31,17 @@ func TestSameExamples(t *testing.T) {
 		"European numbers":    with(",", ";", "1250.5", "1.250,5 €", "0.25", "0,25"),
 		"spelled gaps":        with(",\n", ",#DIV/0!\n", ",,", ",NULL,"),
 		"label words":         with("\n1,", "\nYes,", "\n0,B", "\nno,B", "\n0,G", "\nNO.,G"),
+		"R's write.table":     "\"won\" \"team\" \"fee\"\n\"1\" 1 \"Gävle\" 1250.5\n\"2\" 0 \"Bern\" 3\n\"3\" 0 \"Gävle\" NA\n\"4\" 1 NA 0.25\n",
+		"with tabs":           "won\tteam\tfee\n1\t1\tGävle\t1250.5\n2\t0\tBern\t3\n5\t0\tGävle\tNA\n7\t1\tNA\t0.25\n",
+		"NumPy's header":      "# won team fee\n1 Gävle 1.2505e+03\n0 Bern 3.0e+00\n0 Gävle nan\n1 nan 2.5e-01\n",
+		"pandas, twice":       ",Unnamed: 0,won,team,fee\n0,0,1,Gävle,1250.5\n1,1,0,Bern,3\n2,2,0,Gävle,\n3,3,1,,0.25\n",
 		"R's row names":       "\"\",won,team,fee\n\"1\",1,Gävle,1250.5\n\"2\",0,Bern,3\n\"3\",0,Gävle,NA\n\"4\",1,NA,0.25\n",
 	} {
 		for _, label := range []string{"", "WON"} {
 			if _, got, err := load(t, write(t, "data.txt", content), Options{Label: label}); !slices.Equal(got, want) {
 				t.Errorf("%s, label %q: got %v, %v; want %v", name, label, got, err, want)
+			} else if got := mustInspect(t, write(t, "data.txt", content), Options{Label: label}).Digest; got != digest {
+				t.Errorf("%s, label %q: got the digest %s, want %s", name, label, got, digest)
 			}
 		}
 	}
@@ -70,6 +77,8 @@ func TestHeaderOrData(t *testing.T) {
 		{"0,1,2,won\n5,6,7,1\n7,8,9,0\n", "nnnl", Options{Label: "won"}, 2},
 		{"2019,2020,2021\n5,6,1\n7,8,0\n", "nnl", Options{Label: "2021"}, 2},
 		{"y,a\ny,p\nn,q\n", "lc", Options{Label: "y"}, 2},
+		{"0,1,2\n1,0.5,3\n0,1.5,4\n" + strings.Repeat("1,0.5,3\n", headLines) + "0,1,2\n", "lnn", Options{}, headLines + 3},
+		{"1.0 0.5 2\n0.0 1.5 3\n", "lnn", Options{}, 2},
 		{"1 4 5:2\n0 6\n", "", Options{}, 2},
 		{"1\t4:1\t5:2\n0\t6:1\t7:1\n", "", Options{}, 2},
 	} {
@@ -118,6 +127,10 @@ func TestRefusals(t *testing.T) {
 		{"won,a\n1,\n0,\n", Options{}, "nothing to learn"},
 		{"won;fee\n1;1.250\n0;3\n", Options{}, `line 2: the mark in "1.250", in column "fee"`},
 		{numbers + "1,about 4\n", Options{}, `line 5002: "about 4" is not a number, but most of column "the fee" is; correct or empty the cell, or add --categorical 'the fee'`},
+		{"won\tfee\n1\t55\n0\t1.689\n", Options{}, `line 3: the mark in "1.689"`},
+		{`{"won": 1, "fee": 2}` + "\n", Options{}, "data is JSON"},
+		{"1" + strings.Repeat(" 1:1", MaxFeatures+1), Options{}, "line 1 has more than the limit of 1048576 features"},
+		{clean + "1,\"" + strings.Repeat(strings.Repeat("x", 1<<20)+"\n", 17) + "\",2\n", Options{}, "line 6 opens a quote that is still open after the limit of 16 MiB"},
 		{"1 2 3\n0 4 5\n", Options{}, "name it *.svm"},
 		{"1\x00,\x00a\x00\n\x00", Options{}, "--encoding utf-16le"},
 		{"1 1:1\n0 18446744073709551616:1\n", Options{}, `line 2: "18446744073709551616:1"`},

@@ -1,10 +1,12 @@
 package dataset
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
 	"slices"
+	"unicode/utf8"
 )
 
 // record is an example as the file spells it.
@@ -22,7 +24,7 @@ type walk struct {
 	paths       []string
 	sizes       []int64
 	done, total int64    // bytes on disk
-	rows        int64    // passed so far
+	rows        int64    // that were examples, so far
 	empty       []string // the files so far that had no examples
 }
 
@@ -78,6 +80,7 @@ func (w *walk) records(ctx context.Context, f *input, c *cutter, visit func(*rec
 			return err
 		}
 		empty = false
+		w.rows++
 		return visit(&r)
 	})
 	if err == nil && empty {
@@ -102,7 +105,6 @@ func (w *walk) lines(ctx context.Context, f *input, l *layout, visit func(*rows)
 		if in.line < l.firstLine {
 			continue
 		}
-		w.rows++
 		if err := visit(in); err != nil {
 			return err
 		}
@@ -129,6 +131,23 @@ func (w *walk) cutter(s *Schema, h *head, l *layout) *cutter {
 		})
 	}
 	return c
+}
+
+// pass reports whether the row that begins on the current line is an example, and cuts it only if in doubt.
+func (c *cutter) pass(in *rows) (bool, error) {
+	text := in.text
+	if c.format == LIBSVM {
+		first, _ := cutToken(trim(text))
+		return len(first) > 0, nil
+	}
+	if len(text) > 0 && text[0] > '#' && text[0] < utf8.RuneSelf && text[0] != in.separator && bytes.IndexByte(text, '"') < 0 &&
+		(!c.joined || len(c.header[0]) == 0 || !bytes.HasPrefix(text, c.header[0])) {
+		return true, nil
+	}
+	if err := in.split(); err != nil {
+		return false, err
+	}
+	return c.check(in, c.hasLabel)
 }
 
 func (c *cutter) cut(in *rows, r *record) (isExample bool, err error) {

@@ -23,7 +23,11 @@ func (f *File) checkPages(group *format.RowGroup) error {
 	buffered := bufio.NewReaderSize(nil, 512)
 	for i := range f.Columns {
 		c := &f.Columns[i]
-		largest, err := f.largestPage(&group.Columns[c.index].MetaData, buffered)
+		chunk := &group.Columns[c.index].MetaData
+		if chunk.Codec == format.Lz4 || chunk.Codec == format.LZO {
+			return protocol.Errorf(protocol.ErrInvalid, "%s is compressed by Hadoop's %v; save it with snappy, zstd or gzip", f.path, chunk.Codec)
+		}
+		largest, err := f.largestPage(chunk, buffered)
 		if err != nil {
 			return fmt.Errorf("column %q: %v", c.Name, err) //nolint:errorlint // an io.EOF here is not the end of the rows
 		}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -157,4 +159,38 @@ func TestSavedModelsAreNotText(t *testing.T) {
 	if got := filesIn(dir, Config{}, &skipped); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
+}
+
+func TestUnspacedTextGetsANote(t *testing.T) {
+	for text, want := range map[string]bool{
+		"今天的天气很好所以我们一起去公园散步。明天可能会下雨所以我们留在家里看书。\n": true,
+		"今天 的 天气 很 好\n": false,
+		"തിരുവനന്തപുരം കേരളത്തിന്റെ ഒരു വലിയ നഗരം ആണ്\n": false,
+	} {
+		var notes bytes.Buffer
+		pattern := filepath.Join(writeFiles(t, map[string]string{"a.txt": text}), "*.txt")
+		if _, err := findCorpus(t.Context(), Config{Data: []string{pattern}}, slog.New(slog.NewTextHandler(&notes, nil))); err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Contains(notes.String(), "no spaces"); got != want {
+			t.Errorf("%s: got the notes %q", text, &notes)
+		}
+	}
+}
+
+// FuzzWords checks that any text gives words that vectors.txt can hold, wherever a piece ends.
+func FuzzWords(f *testing.F) {
+	f.Add("It's İzmir, ΟΔΟΣ\r\ncafe\u0301 co\u00adop 東京、x")
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, word := range split([]byte(text)) {
+			if word == "" || len(word) > 4*maxWordBytes || !utf8.ValidString(word) || strings.ContainsFunc(word, unicode.IsSpace) {
+				t.Errorf("got the word %q", word)
+			}
+		}
+		if len(text) > 1 && utf8.ValidString(text) {
+			if end := cut([]byte(text)); end < 1 || end > len(text) || end > 1 && !utf8.ValidString(text[:end]) {
+				t.Errorf("a piece ends after %d of %d bytes", end, len(text))
+			}
+		}
+	})
 }
