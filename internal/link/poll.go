@@ -15,7 +15,12 @@ const (
 
 // spinner decides whether a wait begins with a spin. Spinning hurts once processes
 // outnumber cores, so each one that finds nothing doubles the rest from it.
-type spinner struct{ rest, resting int }
+type spinner struct {
+	rest, resting int
+	// Idle says that the process has nothing else to do. A spin then counts as good
+	// if it finds something after lending its core to others, however long they kept it.
+	Idle bool
+}
 
 func (s *spinner) rests() bool {
 	s.resting = max(s.resting-1, -1)
@@ -29,7 +34,7 @@ func (s *spinner) skip() { s.resting = max(s.resting, 1) }
 type Spinner struct{ spinner }
 
 // Spin reports whether ready came true before it was better to sleep.
-func (s *Spinner) Spin(ready func() bool) bool { return ready() || !s.rests() && s.spin(ready) }
+func (s *Spinner) Spin(ready func() bool) bool { return ready() || !s.rests() && s.retry(ready) }
 
 // resting is a stream whose reader spins, and can be told not to the next time.
 type resting interface{ rest() }
@@ -40,22 +45,23 @@ var spinning atomic.Int32
 var maxSpinning = int32(max(1, runtime.GOMAXPROCS(0)/2))
 
 // spin reports whether ready came true in time.
-func (s *spinner) spin(ready func() bool) bool {
-	if ready() {
-		return true
-	}
+func (s *spinner) spin(ready func() bool) bool { return ready() || s.retry(ready) }
+
+// retry is spin, for a caller that has just looked.
+func (s *spinner) retry(ready func() bool) bool {
 	defer spinning.Add(-1)
 	if spinning.Add(1) > maxSpinning {
 		return false
 	}
 	for start := time.Now(); ; {
 		yield() // the other end may be waiting for this very core
-		if time.Since(start) > spinTime {
-			break
-		}
-		if ready() {
+		late := time.Since(start) > spinTime
+		if (!late || s.Idle) && ready() {
 			s.rest /= 2
 			return true
+		}
+		if late {
+			break
 		}
 	}
 	s.resting, s.rest = s.rest, min(2*s.rest+1, maxRest)

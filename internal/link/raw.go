@@ -58,7 +58,7 @@ func detach(c any) (d descriptor, err error) {
 
 // Read says that nothing has come in the one way that crypto/tls recovers from.
 func (d descriptor) Read(p []byte) (int, error) {
-	switch n, err := unix.Read(int(d), p); {
+	switch n, err := d.read(p); {
 	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
 		return 0, os.ErrDeadlineExceeded
 	case err != nil:
@@ -76,22 +76,24 @@ func (d descriptor) Close() error                { return unix.Close(int(d)) }
 // rawTCP is a stream that never waits, whatever it is told.
 type rawTCP struct {
 	*bufio.Reader
-	socket descriptor
+	socket  *socket
+	vectors []unix.Iovec // room for a write
 }
 
 func (s *tcpStream) unblock() (Raw, error) {
-	socket, err := detach(s.conn)
+	d, err := detach(s.conn)
 	if err != nil {
 		return nil, err
 	}
-	_ = unix.SetsockoptInt(int(socket), unix.SOL_SOCKET, unix.SO_RCVLOWAT, 1)
+	_ = unix.SetsockoptInt(int(d), unix.SOL_SOCKET, unix.SO_RCVLOWAT, 1)
+	socket := &socket{descriptor: d}
 	ahead, _ := s.Peek(s.Buffered())
-	return &rawSocket{&rawTCP{bufio.NewReaderSize(io.MultiReader(bytes.NewReader(ahead), socket), readAhead), socket}, socket}, nil
+	return &rawSocket{&rawTCP{Reader: bufio.NewReaderSize(io.MultiReader(bytes.NewReader(ahead), socket), readAhead), socket: socket}, socket}, nil
 }
 
 func (s *rawTCP) write(parts *net.Buffers, _ bool) error {
 	for len(*parts) > 0 {
-		n, err := unix.Writev(int(s.socket), (*parts)[:min(len(*parts), 1024)])
+		n, err := s.writev((*parts)[:min(len(*parts), 1024)])
 		if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
 			break
 		} else if err != nil {
@@ -119,7 +121,7 @@ func (s *tlsStream) unblock() (Raw, error) {
 // rawSocket is the Raw of TCP, with or without TLS.
 type rawSocket struct {
 	stream stream
-	socket descriptor
+	socket *socket
 }
 
 func (r *rawSocket) Read(p []byte) (int, error) {
@@ -137,7 +139,7 @@ func (r *rawSocket) Close() error                   { return r.socket.Close() }
 
 // Watch relies on the caller having read until nothing came, since poll(2) does not see what was read ahead.
 func (r *rawSocket) Watch(fds []unix.PollFd, read, write bool) ([]unix.PollFd, bool) {
-	fd := unix.PollFd{Fd: int32(r.socket)}
+	fd := unix.PollFd{Fd: int32(r.socket.descriptor)}
 	if read {
 		fd.Events |= unix.POLLIN
 	}

@@ -82,7 +82,7 @@ func (r *rawShared) Flight() int  { return ringSize / 2 }
 func (r *rawShared) Close() error { return errors.Join(r.in.close(), r.out.close()) }
 
 func (r *rawSocket) Flight() int {
-	info, err := unix.GetsockoptTCPInfo(int(r.socket), unix.IPPROTO_TCP, unix.TCP_INFO)
+	info, err := unix.GetsockoptTCPInfo(int(r.socket.descriptor), unix.IPPROTO_TCP, unix.TCP_INFO)
 	if err != nil {
 		return 0
 	}

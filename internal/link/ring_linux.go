@@ -16,12 +16,16 @@ const (
 	// ringStride is how much is copied between updates of a position, so that the
 	// other end works on one part of a payload while this end copies the next.
 	ringStride = 32 << 10
+	// ringLap is how far into the ring a writer goes before it starts over, if the reader
+	// has caught up. Small messages then stay within memory that the caches and the TLB hold.
+	ringLap = 64 << 10
 )
 
 // ringEnd is one end's state in shared memory, on cache lines of its own.
 type ringEnd struct {
 	position        atomic.Uint64
-	_               [120]byte
+	origin          atomic.Uint64 // the position that lies at the data's start; the writer's, which moves it only in an empty ring
+	_               [112]byte
 	asleep, polling atomic.Bool
 	_               [120]byte
 }
@@ -53,6 +57,9 @@ func (r *ring) filled() uint64 {
 	return min(r.writer.position.Load()-read, ringSize)
 }
 
+// offset is where in the data a position lies. The reader may ask only while the ring is not empty.
+func (r *ring) offset(position uint64) uint64 { return (position - r.writer.origin.Load()) % ringSize }
+
 func (r *ring) readable() bool { return r.filled() > 0 }
 func (r *ring) writable() bool { return r.filled() < ringSize }
 
@@ -61,7 +68,9 @@ func (r *ring) read(p []byte) (int, error) {
 		return 0, err
 	}
 	at := r.reader.position.Load()
-	copied := copy(p, r.data[at%ringSize:][:min(r.filled(), ringStride, ringSize-at%ringSize)])
+	filled := r.filled()
+	from := r.offset(at)
+	copied := copy(p, r.data[from:][:min(filled, ringStride, ringSize-from)])
 	r.reader.position.Store(at + uint64(copied))
 	r.wake(r.writer)
 	return copied, nil
@@ -71,7 +80,7 @@ func (r *ring) peek(p []byte) bool {
 	if r.filled() < uint64(len(p)) {
 		return false
 	}
-	copy(p[copy(p, r.data[r.reader.position.Load()%ringSize:ringSize]):], r.data)
+	copy(p[copy(p, r.data[r.offset(r.reader.position.Load()):ringSize]):], r.data)
 	return true
 }
 
@@ -80,8 +89,12 @@ func (r *ring) write(parts *net.Buffers, wait bool) error {
 		if err := r.await(r.writer, r.writable); err != nil {
 			return err
 		}
-		at := r.writer.position.Load()
-		copied := copy(r.data[at%ringSize:][:min(ringSize-r.filled(), ringStride, ringSize-at%ringSize)], (*parts)[0])
+		at, filled := r.writer.position.Load(), r.filled()
+		if filled == 0 && r.offset(at) >= ringLap {
+			r.writer.origin.Store(at)
+		}
+		to := r.offset(at)
+		copied := copy(r.data[to:][:min(ringSize-filled, ringStride, ringSize-to)], (*parts)[0])
 		consume(parts, copied)
 		r.writer.position.Store(at + uint64(copied))
 		r.wake(r.reader)

@@ -40,10 +40,10 @@ func (o *Op) allreduce(intents []*intent) {
 	case o.Adasum:
 		o.adasum()
 	case all(func(in *intent) bool { return in.Eager }):
-		parts := make([]*link.Buffer, len(o.active))
+		parts := append(make([]*link.Buffer, 0, 16), make([]*link.Buffer, len(o.active))...)
 		for i, rank := range o.active {
-			if rank != o.mesh.config.Rank {
-				parts[i] = link.Wrap(intents[rank].data)
+			if in := intents[rank]; in.op == nil {
+				in.part.B, parts[i] = in.data, &in.part
 			}
 		}
 		o.mesh.folder.fold(o.Rule, o.data, o.data, 0, o.data.size(), parts, false)

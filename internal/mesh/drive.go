@@ -26,7 +26,7 @@ type driver struct {
 
 func (m *Mesh) startDriver() (err error) {
 	if m.sleep, m.bell, err = os.Pipe(); err == nil {
-		m.stopped = make(chan struct{})
+		m.stopped, m.spinner.Idle = make(chan struct{}), true
 		go m.background()
 	}
 	return err
@@ -42,6 +42,7 @@ func (m *Mesh) lock() {
 
 // progress makes one pass over the pipes, and reports whether anything moved.
 func (m *Mesh) progress() (moved bool) {
+	m.scanner.Scan()
 	for _, p := range m.peers {
 		moved = p.read() || moved
 		moved = p.write() || moved

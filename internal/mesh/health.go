@@ -150,7 +150,10 @@ func (m *Mesh) blame() {
 	m.check()
 	var losses []string
 	for _, p := range m.peers {
-		for i := 0; i < maxDrain && p.read(); i++ { //nolint:revive // the work is in read
+		for range maxDrain {
+			if m.scanner.Scan(); !p.read() {
+				break
+			}
 		}
 		if p.rank >= 0 && (p.lost != nil || p.needed) {
 			losses = append(losses, fmt.Sprintf("%s is lost: %s", p.label, explain(p.lost)))

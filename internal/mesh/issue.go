@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"github.com/braid-ml/braid/internal/wire"
 )
 
 const (
@@ -46,7 +44,7 @@ func (s *Set) issue(r *Request, background bool) *Op {
 	}
 	m := s.mesh
 	o := &Op{Request: *r, mesh: m, set: s, data: concat(r.Tensors...), done: make(chan struct{})}
-	in := &intent{op: o, Intent: wire.Intent{Set: s.id, Name: r.Name, Join: r.Kind == Join, Terms: r.terms(s.ranks)}}
+	terms := r.terms(s.ranks)
 	if m.recorder.Load() != nil {
 		o.issuedAt = time.Now()
 	}
@@ -55,15 +53,19 @@ func (s *Set) issue(r *Request, background bool) *Op {
 	if m.suspected != 0 && m.err == nil {
 		m.blame()
 	}
+	in := m.intents.get()
+	in.op, in.Set, in.Name, in.Join, in.Terms = o, s.id, r.Name, r.Kind == Join, terms
+	var eager bool
 	if err := o.admit(in); err != nil {
 		o.conclude(err)
 	} else {
+		eager = in.Eager // a match recycles the intent
 		o.announce(in)
 		m.flush() // so that the others start while this rank does
 		s.record(m.config.Rank, in)
 		m.flush()
 	}
-	if background && !o.needsNobody(in) || o.ended.Load() {
+	if background && !o.needsNobody(eager) || o.ended.Load() {
 		m.rouse()
 	}
 	return o
@@ -71,9 +73,9 @@ func (s *Set) issue(r *Request, background bool) *Op {
 
 // needsNobody reports whether the other ranks have all that they need for o, so that
 // its end here can be left to whoever asks for it, or to the next tick.
-func (o *Op) needsNobody(in *intent) bool {
+func (o *Op) needsNobody(eager bool) bool {
 	m := o.mesh
-	return in.Eager && o.reduces() && len(m.ops) == 1 && m.recorder.Load() == nil && !slices.ContainsFunc(m.peers, (*peer).owes)
+	return eager && o.reduces() && len(m.ops) == 1 && m.recorder.Load() == nil && !slices.ContainsFunc(m.peers, (*peer).owes)
 }
 
 // admit completes the intent and books the operation, unless it cannot run.

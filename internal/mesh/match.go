@@ -23,6 +23,8 @@ type Set struct {
 	issued    uint64   // this rank's calls since it last did
 	unnamed   int
 	lines     map[lineKey]*line
+	spare     *line     // the last that was emptied
+	matching  []*intent // room for those of one operation
 	residuals map[string]*residual
 }
 
@@ -45,7 +47,10 @@ func (m *Mesh) Set(kind string, ranks []int) *Set {
 func (m *Mesh) set(id uint64) *Set {
 	s := m.sets[id]
 	if s == nil {
-		s = &Set{mesh: m, id: id, joins: make([]uint64, len(m.ranks)), lines: map[lineKey]*line{}, residuals: map[string]*residual{}}
+		s = &Set{
+			mesh: m, id: id, joins: make([]uint64, len(m.ranks)), matching: make([]*intent, len(m.ranks)),
+			lines: map[lineKey]*line{}, residuals: map[string]*residual{},
+		}
 		m.sets[id] = s
 	}
 	return s
@@ -54,7 +59,8 @@ func (m *Mesh) set(id uint64) *Set {
 // intent is one rank's call.
 type intent struct {
 	wire.Intent
-	data   []byte // if it is eager
+	data   []byte      // if it is eager
+	part   link.Buffer // is data, for a fold
 	buffer *link.Buffer
 	op     *Op // if it is this rank's
 }
@@ -73,7 +79,8 @@ type lineKey struct {
 }
 
 func (m *Mesh) heardIntent(p *peer) error {
-	in := &intent{buffer: p.take()}
+	in := m.intents.get()
+	in.buffer = p.take()
 	message, data := p.head.split(in.buffer.B)
 	if err := in.UnmarshalVT(message); err != nil {
 		return err
@@ -87,8 +94,10 @@ func (s *Set) record(rank int, in *intent) {
 	key := lineKey{in.Name, s.joins[rank], in.Join}
 	l := s.lines[key]
 	if l == nil {
-		l = &line{lineKey: key, intents: make([][]*intent, len(s.joins))}
-		s.lines[key] = l
+		if l, s.spare = s.spare, nil; l == nil {
+			l = &line{intents: make([][]*intent, len(s.joins))}
+		}
+		l.lineKey, l.matched, s.lines[key] = key, 0, l
 	}
 	if o := in.op; o != nil {
 		o.line, o.turn = l, l.matched+len(l.intents[rank])
@@ -119,11 +128,14 @@ func (s *Set) match(l *line) {
 		return s.awaits(l, l.matched, rank) && (p == nil || !p.left)
 	}
 	for s.ranks != nil && !slices.ContainsFunc(s.ranks, awaited) {
-		intents, more := make([]*intent, len(l.intents)), false
+		intents, more := s.matching, false
 		for rank, queued := range l.intents {
 			if len(queued) > 0 {
-				intents[rank], queued[0], l.intents[rank] = queued[0], nil, queued[1:]
-				more = more || len(queued) > 1
+				if intents[rank], queued[0] = queued[0], nil; len(queued) == 1 {
+					l.intents[rank] = queued[:0]
+				} else {
+					l.intents[rank], more = queued[1:], true
+				}
 			}
 		}
 		if own := intents[s.mesh.config.Rank]; own != nil && !own.op.ended.Load() {
@@ -132,10 +144,14 @@ func (s *Set) match(l *line) {
 		for _, in := range intents {
 			if in != nil {
 				in.buffer.Release()
+				*in = intent{}
+				s.mesh.intents.put(in)
 			}
 		}
+		clear(intents) // so that the set does not keep the caller's tensors alive
 		if l.matched++; !more {
 			delete(s.lines, l.lineKey)
+			s.spare = l
 			return
 		}
 	}

@@ -60,8 +60,10 @@ type Mesh struct {
 	loads   loads
 	backlog int // bytes that others may be holding for ops
 
+	scanner  link.Scanner
 	frames   uint64
-	spare    []*frame
+	spare    stock[frame]
+	intents  stock[intent]
 	spans    [][]byte
 	folder   folder
 	squeezer squeezer
@@ -81,6 +83,7 @@ func New(config Config) (*Mesh, error) {
 		p := &peer{mesh: m, rank: rank, label: label, raw: raw}
 		if err == nil {
 			p.slots = raw.Slots()
+			m.scanner.Add(raw)
 		}
 		m.peers, failures = append(m.peers, p), errors.Join(failures, err)
 		return p
@@ -192,22 +195,15 @@ func (m *Mesh) receive(p *peer) error {
 	return nil
 }
 
-func (m *Mesh) newFrame() *frame {
-	if last := len(m.spare) - 1; last >= 0 {
-		f := m.spare[last]
-		m.spare = m.spare[:last]
-		return f
-	}
-	return new(frame)
-}
+func (m *Mesh) newFrame() *frame { return m.spare.get() }
 
 // written recycles a frame.
 func (m *Mesh) written(f *frame) {
 	o := f.op
 	f.held.Release()
 	clear(f.spans)
-	if *f = (frame{own: f.own[:0], spans: f.spans[:0]}); len(m.spare) < 256 && cap(f.own) <= 2*eagerBytes {
-		m.spare = append(m.spare, f)
+	if *f = (frame{own: f.own[:0], spans: f.spans[:0]}); cap(f.own) <= 2*eagerBytes {
+		m.spare.put(f)
 	}
 	if o != nil {
 		o.advance()

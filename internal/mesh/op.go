@@ -124,10 +124,12 @@ func (o *Op) start(intents []*intent) {
 	m.carried += uint64(o.data.size())
 	m.running++
 	o.started, o.order, o.open = true, m.starts, 1
-	o.active, o.ids = make([]int, 0, len(o.set.ranks)), make([]uint64, len(intents))
+	o.active, o.ids = o.set.ranks, make([]uint64, len(intents))
 	for _, rank := range o.set.ranks {
 		if in := intents[rank]; in != nil {
-			o.active, o.ids[rank] = append(o.active, rank), in.Id
+			o.ids[rank] = in.Id
+		} else {
+			o.active = slices.DeleteFunc(slices.Clone(o.active), func(r int) bool { return r == rank })
 		}
 	}
 	if !o.issuedAt.IsZero() {

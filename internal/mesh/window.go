@@ -6,7 +6,7 @@ const maxWindow = 64 << 20
 // resize sets how far this rank may send ahead of the results. That must cover the round trips. Any more only
 // pushes work out of the caches, and lets some flows run ahead, so that links are idle at the end.
 func (r *reduction) resize() {
-	r.window, r.resizeAt = 2*r.roots*len(r.hosts[r.home]), r.settled+r.roots
+	r.window, r.resizeAt = r.roots*len(r.hosts[r.home]), r.settled+r.roots
 	if !r.far {
 		return
 	}
@@ -17,7 +17,7 @@ func (r *reduction) resize() {
 		}
 	}
 	// A path carries parts and results, which takes twice its flight. The rest lets the rate grow.
-	r.window += min(3*flight*len(r.hosts[r.home]), maxWindow) / r.step
+	r.window = 2*r.window + min(3*flight*len(r.hosts[r.home]), maxWindow)/r.step
 }
 
 // loads has the work of all reductions, by priority, so that they share one window.
