@@ -93,7 +93,7 @@ def take_turns(hvd: Any, grads: list[Tensor], ways: list[Callable[[], None]], tu
 
 
 def main(library: str, turns: int) -> None:
-    warnings.simplefilter("ignore", FutureWarning)
+    warnings.simplefilter("ignore")
     hvd = importlib.import_module(f"{library}.torch")
     hvd.init()
     grads = [torch.empty(shape) for shape in resnet50_shapes()][::-1]

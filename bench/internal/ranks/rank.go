@@ -86,10 +86,11 @@ func (r rank) allreduce(sizes []int) error {
 		if err != nil {
 			return err
 		}
-		took, err := r.run(data, 2)
-		if err == nil && took < 1 { // which only a slow link passes
-			if took, err = r.run(data, 4); err == nil {
-				took, err = r.run(data, 2+int(r.turn.Seconds()/took))
+		// The runs that find how many calls fill a turn also warm up. Only a slow link fills it with the first.
+		var took float64
+		for calls := 2; err == nil; calls *= 2 {
+			if took, err = r.run(data, calls); took*float64(calls) > r.turn.Seconds()/2 && (calls > 2 || took > 1) {
+				break
 			}
 		}
 		if err != nil {

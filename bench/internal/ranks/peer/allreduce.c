@@ -15,8 +15,11 @@ static double run(const void *in, float *out, int n, long calls) {
 }
 
 static double measure(const void *in, float *out, int n, double seconds) {
-	run(in, out, n, 2);
-	return run(in, out, n, 2 + (long)(seconds / run(in, out, n, 4)));
+	for (long calls = 2;; calls *= 2) {
+		double took = run(in, out, n, calls);
+		if (took * calls > seconds / 2 && calls > 2)
+			return took;
+	}
 }
 
 int main(int argc, char **argv) {
