@@ -1,4 +1,3 @@
-// Command braid runs parameter shards, trains models through them, and launches the ranks of your own programs.
 package main
 
 import (

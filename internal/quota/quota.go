@@ -1,4 +1,3 @@
-// Package quota counts a shard's memory against its limit.
 package quota
 
 import (

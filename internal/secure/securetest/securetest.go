@@ -1,4 +1,3 @@
-// Package securetest makes secrets and certificates for tests. It panics where that fails.
 package securetest
 
 import (

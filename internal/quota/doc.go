@@ -1,0 +1,2 @@
+// Package quota counts a shard's memory against its limit.
+package quota
