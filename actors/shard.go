@@ -108,7 +108,7 @@ func StartShard(ctx context.Context, config ShardConfig) (*Shard, error) {
 		Network: membership.Network{Bind: config.Bind, Advertise: config.Advertise, Seeds: seeds, Insecure: config.Insecure},
 		Expect:  config.Expect, Timeout: config.Timeout, Log: config.Logger,
 		Replicas: config.Replicas, Witness: config.Witness, Host: config.Host, MaxMemory: config.MaxMemory,
-		Security: secure.Config{Secret: config.Secret, Cert: config.Certificates.Cert, Key: config.Certificates.Key, CA: config.Certificates.CA},
+		Security: secure.ConfigOf(config.Secret, config.Certificates),
 	}
 	if len(seeds) == 0 {
 		settings.Bind = cmp.Or(settings.Bind, "127.0.0.1:0")

@@ -74,7 +74,7 @@ func (c Config) meeting() meet.Config {
 	return meet.Config{
 		Name: c.Name, Rank: c.Rank, Size: c.Size, Ranks: c.Ranks, Folder: c.Folder, Host: c.Host,
 		Network:  membership.Network{Bind: c.Bind, Advertise: c.Advertise, Seeds: c.Seeds, Insecure: c.Insecure},
-		Security: secure.Config{Secret: c.Secret, Cert: c.Certificates.Cert, Key: c.Certificates.Key, CA: c.Certificates.CA},
+		Security: secure.ConfigOf(c.Secret, c.Certificates),
 		Elastic:  c.Elastic, MinSize: c.MinSize, MaxSize: c.MaxSize, Timeout: c.Timeout, Log: c.Logger,
 	}
 }

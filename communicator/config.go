@@ -132,7 +132,7 @@ func (c Config) node(traffic *link.Traffic) session.NodeConfig {
 	return session.NodeConfig{
 		Network: membership.Network{Bind: c.Bind, Advertise: c.Advertise, Seeds: c.Seeds, Insecure: c.Insecure},
 		Job:     c.Job, ReadOnly: c.ReadOnly, Timeout: c.Timeout, Log: c.Logger, Traffic: traffic,
-		Security: secure.Config{Secret: c.Secret, Cert: c.Certificates.Cert, Key: c.Certificates.Key, CA: c.Certificates.CA},
+		Security: secure.ConfigOf(c.Secret, c.Certificates),
 	}
 }
 

@@ -53,7 +53,7 @@ type seedSettings struct {
 func go_seed(settings *C.char, out *C.braid_handle, call *C.braid_call) C.int {
 	return launch(settings, out, call, func(ctx context.Context, s seedSettings) (seed, error) {
 		network := membership.Network{Bind: s.Bind, Advertise: s.Advertise, Insecure: s.Insecure}
-		security := secure.Config{Secret: s.Secret, Cert: s.Certificates.Cert, Key: s.Certificates.Key, CA: s.Certificates.CA}
+		security := secure.ConfigOf(s.Secret, s.Certificates)
 		started, err := meet.StartSeedAt(ctx, network, security, nil)
 		return seed{started}, err
 	})

@@ -70,5 +70,5 @@ func (f *securityFlags) checkKeys() error {
 }
 
 func (f *securityFlags) keys() secure.Config {
-	return secure.Config{Secret: f.secret, Cert: f.certificates.Cert, Key: f.certificates.Key, CA: f.certificates.CA}
+	return secure.ConfigOf(f.secret, f.certificates)
 }

@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	// MaxChunks keeps the number of a chunk exact in any reader of JSON.
-	MaxChunks = 1 << 53
-	// MaxData bounds the names of a job's data.
-	MaxData = 1 << 12
-	// MaxOpen bounds a job's chunks that have been leased and are not done. Only those take room.
-	MaxOpen = 1 << 20
+	// maxChunks keeps the number of a chunk exact in any reader of JSON.
+	maxChunks = 1 << 53
+	// maxData bounds the names of a job's data.
+	maxData = 1 << 12
+	// maxOpen bounds a job's chunks that have been leased and are not done. Only those take room.
+	maxOpen = 1 << 20
 
 	nobody = 0
 )
@@ -58,8 +58,8 @@ func (b *Book) Data(name string, chunks uint64) (Data, error) {
 
 // Check refuses a declaration that no data can have.
 func Check(name string, chunks uint64) error {
-	if chunks > MaxChunks {
-		return protocol.Errorf(protocol.ErrInvalid, "got %d chunks, want 0 to %d", int64(chunks), uint64(MaxChunks))
+	if chunks > maxChunks {
+		return protocol.Errorf(protocol.ErrInvalid, "got %d chunks, want 0 to %d", int64(chunks), uint64(maxChunks))
 	}
 	return protocol.CheckName("data", name)
 }
@@ -69,15 +69,15 @@ func (b *Book) enter(d *wire.Leases_Data, more int) error {
 	for _, other := range b.data {
 		more += len(other.Open)
 	}
-	if more > MaxOpen {
-		return protocol.Errorf(protocol.ErrInvalid, "the job would have over %d chunks leased and not done; call Done for each, or make chunks larger", MaxOpen)
+	if more > maxOpen {
+		return protocol.Errorf(protocol.ErrInvalid, "the job would have over %d chunks leased and not done; call Done for each, or make chunks larger", maxOpen)
 	}
 	at, found := b.search(d.Name)
 	if found {
 		return nil
 	}
-	if len(b.data) == MaxData {
-		return protocol.Errorf(protocol.ErrInvalid, "the job has data under %d names, which is the limit; number the chunks of all epochs under one", MaxData)
+	if len(b.data) == maxData {
+		return protocol.Errorf(protocol.ErrInvalid, "the job has data under %d names, which is the limit; number the chunks of all epochs under one", maxData)
 	}
 	b.data = slices.Insert(b.data, at, d)
 	return nil

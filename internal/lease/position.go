@@ -75,7 +75,7 @@ func (b *Book) Install(name string, blob []byte) error {
 	d := &wire.Leases_Data{Name: name, Chunks: p.Chunks, Repeated: p.Repeated}
 	for _, run := range p.Done {
 		from, to := run[0], run[1]
-		if from < d.Next || to <= from || to > p.Chunks || from-d.Next > uint64(MaxOpen-len(d.Open)) {
+		if from < d.Next || to <= from || to > p.Chunks || from-d.Next > uint64(maxOpen-len(d.Open)) {
 			return refuse("is damaged at chunks %d to %d; restore another checkpoint", from, to)
 		}
 		for chunk := d.Next; chunk < from; chunk++ {

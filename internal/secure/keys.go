@@ -15,6 +15,11 @@ type Config struct {
 	Cert, Key, CA string
 }
 
+// ConfigOf takes the two settings that every kind of node has. The second is an actors.Certificates.
+func ConfigOf(secret string, files struct{ Cert, Key, CA string }) Config {
+	return Config{Secret: secret, Cert: files.Cert, Key: files.Key, CA: files.CA}
+}
+
 // means is the kinds of keys that a node has.
 type means byte
 
