@@ -3,6 +3,9 @@ package ctr
 import (
 	"math/bits"
 	"slices"
+	"unsafe"
+
+	"github.com/braid-ml/braid/internal/kernel"
 )
 
 // batch is some examples, with each of their ids listed once.
@@ -12,6 +15,7 @@ type batch struct {
 	ends     []int // of each example in features
 	labels   []float32
 	index    []uint32 // open addressing over ids; 0 is free
+	lines    []unsafe.Pointer
 }
 
 type feature struct {
@@ -25,17 +29,23 @@ func (b *batch) fill(examples []example) {
 	for _, e := range examples {
 		words += e.words()
 	}
-	b.index = resize(b.index, 2<<bits.Len(uint(words)))
+	b.index = resize(b.index, 1<<bits.Len(uint(words+words/4)))
 	clear(b.index)
 	b.ids, b.features = append(b.ids[:0], biasID), slices.Grow(b.features[:0], words)
 	b.ends, b.labels = b.ends[:0], b.labels[:0]
-	for _, e := range examples {
+	for i, e := range examples {
+		if i+1 < len(examples) { // once shuffled, they lie far apart
+			b.lines = examples[i+1].appendLines(b.lines[:0])
+			kernel.Prefetch(b.lines)
+		}
+		features := b.features
 		for _, id := range e.units() {
-			b.features = append(b.features, feature{b.row(id), 1})
+			features = append(features, feature{b.row(id), 1})
 		}
 		for pairs := e.pairs(); len(pairs) > 1; pairs = pairs[2:] {
-			b.features = append(b.features, feature{b.row(pairs[0]), wordValue(pairs[1])})
+			features = append(features, feature{b.row(pairs[0]), wordValue(pairs[1])})
 		}
+		b.features = features
 		var label float32
 		if e.positive() {
 			label = 1

@@ -1,6 +1,9 @@
 package ctr
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // example is an encoded example at the start of a slice of words: a header, the ids of the
 // features whose value is 1, and then an id and a value for each of the others.
@@ -21,6 +24,14 @@ func (e example) words() int { return 1 + int(e[0]>>32) + int(uint32(e[0])&^1) }
 func (e example) units() []uint64 { return e[1 : 1+e[0]>>32] }
 
 func (e example) pairs() []uint64 { return e[1+e[0]>>32 : e.words()] }
+
+// appendLines appends the addresses of the example's first cache lines. The CPU follows a longer one by itself.
+func (e example) appendLines(lines []unsafe.Pointer) []unsafe.Pointer {
+	for i := 0; i < min(e.words(), 128); i += 8 {
+		lines = append(lines, unsafe.Pointer(&e[i]))
+	}
+	return lines
+}
 
 func valueWord(value float64) uint64 { return uint64(math.Float32bits(float32(value))) }
 

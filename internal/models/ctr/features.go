@@ -81,15 +81,28 @@ type encoder struct {
 	*features
 	words, pairs []uint64
 	scores       map[uint64]float64 // of the current example, if there are contrasts
+	recent       [1 << recentBits]encoded
 }
+
+// encoded is what a curve made of a number. Counts and prices repeat, and the search takes longer than remembering.
+type encoded struct {
+	number        dataset.Number
+	bucket, score uint64
+}
+
+const recentBits = 12
 
 // encode returns an example that is valid until the next call.
 func (c *encoder) encode(e *dataset.Example) example {
 	words, pairs := append(append(c.words[:0], 0), e.Categories...), c.pairs[:0]
 	for _, n := range e.Numbers {
-		if curve := c.Curves[n.ID]; curve != nil {
+		known := &c.recent[(n.ID^math.Float64bits(n.Value)>>32)*0x9e37_79b9_7f4a_7c15>>(64-recentBits)]
+		if known.number == n && known.bucket != 0 {
+			words, pairs = append(words, known.bucket), append(pairs, n.ID, known.score)
+		} else if curve := c.Curves[n.ID]; curve != nil {
 			bucket, score := curve.at(n.Value)
-			words, pairs = append(words, bucketID(n.ID, bucket)), append(pairs, n.ID, valueWord(score))
+			*known = encoded{n, bucketID(n.ID, bucket), valueWord(score)}
+			words, pairs = append(words, known.bucket), append(pairs, n.ID, known.score)
 		} else if x := n.Value / cmp.Or(c.Scales[n.ID], c.Scale); x == 1 {
 			words = append(words, n.ID)
 		} else {
