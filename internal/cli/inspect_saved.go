@@ -52,9 +52,11 @@ type inspectedSaved struct {
 	Blobs     []string            `json:"blobs"`
 
 	// Of the built-in models.
-	Model  string          `json:"model,omitempty"` // "lr", "fm" or "word2vec"
-	Schema *dataset.Schema `json:"schema,omitempty"`
-	Words  int             `json:"words,omitempty"`
+	Model    string           `json:"model,omitempty"` // "lr", "fm" or "word2vec"
+	Positive string           `json:"positive,omitempty"`
+	Negative string           `json:"negative,omitempty"`
+	Columns  []dataset.Column `json:"columns,omitempty"` // none for LIBSVM
+	Words    int              `json:"words,omitempty"`
 }
 
 type inspectedVariable struct {
@@ -81,8 +83,11 @@ func inspectSaved(ctx context.Context, path string) (*inspectedSaved, error) {
 		}
 		d.Variables = append(d.Variables, described)
 	}
-	if d.Model, d.Schema, err = ctr.Describe(saved); err != nil {
+	model, schema, err := ctr.Describe(saved)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	} else if schema != nil {
+		d.Model, d.Positive, d.Negative, d.Columns = model, schema.Positive, schema.Negative, schema.Columns
 	}
 	if d.Words, err = word2vec.Words(saved); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -104,14 +109,14 @@ func (d *inspectedSaved) print(w io.Writer) {
 	switch {
 	case d.Words > 0:
 		fmt.Fprintf(w, "Word vectors of %d words\n", d.Words)
-	case d.Schema != nil:
+	case d.Model != "":
 		name := map[string]string{"lr": "Logistic regression", "fm": "A factorization machine"}[d.Model]
-		data := map[bool]string{true: "LIBSVM", false: "a table"}[d.Schema.Format == dataset.LIBSVM]
-		fmt.Fprintf(w, "%s that predicts the label %q, against %q, from %s\n", name, d.Schema.Positive, d.Schema.Negative, data)
-		if len(d.Schema.Columns) > 0 {
+		data := map[bool]string{true: "LIBSVM", false: "a table"}[len(d.Columns) == 0]
+		fmt.Fprintf(w, "%s that predicts the label %q, against %q, from %s\n", name, d.Positive, d.Negative, data)
+		if len(d.Columns) > 0 {
 			fmt.Fprintln(w, "\nCOLUMN\tKIND")
 		}
-		for i, c := range d.Schema.Columns {
+		for i, c := range d.Columns {
 			if c.Name == "" {
 				c.Name = strconv.Itoa(i + 1)
 			}

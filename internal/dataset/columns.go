@@ -63,7 +63,7 @@ func (t *tally) add(cell []byte, d decimals, at *place) (float64, bool) {
 		if t.texts++; t.text == nil {
 			t.text = &sighting{*at, slices.Clone(cell)}
 		}
-		if t.texts <= unitTrials && numberWithUnit.Match(cell) {
+		if t.texts <= unitTrials && len(cell) <= maxSpelled && numberWithUnit.Match(cell) {
 			t.withUnits++
 		}
 		return 0, false
@@ -126,7 +126,7 @@ func (s *surveyor) kindOf(i, distinct int) (Kind, error) {
 		return "", ambiguous(t.ambiguity.place, t.ambiguity.cell, name)
 	case t.texts == 0:
 		return Numeric, nil
-	case t.numbers == 0 && dateOrTime.Match(t.text.cell):
+	case t.numbers == 0 && len(t.text.cell) <= maxSpelled && dateOrTime.Match(t.text.cell):
 		s.Schema.Columns[i].Date = t.date()
 		s.hint("%v: column %s holds dates or times, such as %s, and is read as categories, so a new one counts for nothing; to learn from it, add columns such as the weekday and the hour", t.text.place, show(name), show(t.text.cell))
 	case t.codes(measures):

@@ -15,7 +15,7 @@ var year, digits, letters = regexp.MustCompile(`\d{4}`), regexp.MustCompile(`\d\
 
 // dateSpelling is equal for dates that are written alike, up to their minutes.
 func dateSpelling(cell []byte) string {
-	cell, _, _ = bytes.Cut(cell, []byte(":"))
+	cell, _, _ = bytes.Cut(cell[:min(len(cell), maxSpelled)], []byte(":"))
 	return digits.ReplaceAllString(year.ReplaceAllString(letters.ReplaceAllString(string(cell), "a"), "Y"), "9")
 }
 

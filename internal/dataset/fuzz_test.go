@@ -16,7 +16,7 @@ import (
 func FuzzRead(f *testing.F) {
 	for _, seed := range []string{
 		clean, "1 qid:2 3:4 # c\n0 1:2:3\n", "t\n,a;\"b\n\"\r1;2,5\n0;\n", "1\ta\n0\t\"\"\"\n", "y a\n1 1 \"p \\\"q\"\n2 0 r\n",
-		"1,2024-03-01,\n0,2024-03-02,\n", "0,1,2\n1,0.5,3\n0,1.5,4\n",
+		"1,2024-03-01,\n0,2024-03-02,\n", "0,1,2\n1,0.5,3\n0,1.5,4\n", ",a,b\n1,2,3,4\n0,5,6,7\n", "yes,\n1,y\nn,a\n1,b\n1,c\n", "0\n0\t1\n1\t1.5\n0\ta\n",
 	} {
 		f.Add(seed, "", seed)
 	}
@@ -47,12 +47,11 @@ func FuzzRead(f *testing.F) {
 func FuzzRows(f *testing.F) {
 	f.Add("a, b,\"c\"\"\nd\"\n" + strings.Repeat("0123456,é,,", 20) + "\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		r := rows{lines: newLines("", strings.NewReader(text)), separator: ','}
-		got, err := r.all()
+		got, err := allRows(text)
 		peer := csv.NewReader(strings.NewReader(text))
 		peer.FieldsPerRecord = -1
 		records, peerErr := peer.ReadAll()
-		if peerErr != nil || strings.Contains(text, "\r") || strings.Contains(text, `\"`) && strings.Count(text, "\n") > 1 {
+		if peerErr != nil || strings.Count(text, "\n") >= headLines || len(text) >= MaxColumns || strings.Contains(text, "\r") || strings.Contains(text, `\"`) && strings.Count(text, "\n") > 1 {
 			return // a lone CR ends a line here, and the first line of a long cell may pass for Spark's
 		}
 		var want [][][]byte
@@ -86,7 +85,7 @@ func FuzzShortcuts(f *testing.F) {
 		cell := []byte(text + ",1234567")[:len(text)]
 		for d := range unsettled + 1 {
 			got, reading := parseCell(cell, d)
-			if want, wantReading := parseSpelled(text, d); !missing(cell) && (got != want || reading != wantReading) || math.IsNaN(got) {
+			if want, wantReading := parseSpelled(text, d); !missing(cell) && len(cell) <= maxSpelled && (got != want || reading != wantReading) || math.IsNaN(got) {
 				t.Errorf("under %d got %v and reading %d, want %v and %d", d, got, reading, want, wantReading)
 			}
 		}

@@ -6,11 +6,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/zeebo/xxh3"
 )
 
 // head is the start of a file, from which its format and layout are told.
 type head struct {
 	path      string
+	hash      uint64 // of its text
 	format    Format
 	separator byte
 	width     int   // the commonest number of cells
@@ -54,10 +57,10 @@ func readHead(l *lines, trained *Schema) (*head, error) {
 	case jsonStart.Match(text[:min(len(text), 1000)]):
 		return nil, invalid("%s is JSON; save it as CSV or Parquet", l.path)
 	}
-	h := &head{path: l.path, format: Table}
+	h := &head{path: l.path, hash: xxh3.Hash(text), format: Table}
 	best := -1.0
 	for _, separator := range []byte("\t;,|") {
-		rows := headRows(text, separator)
+		rows := headRows(l, separator)
 		width, share := commonestWidth(rows)
 		// Tabs are rare inside cells, so they win a tie; among the rest the widest table does.
 		if share > best || share == best && width > h.width && h.separator != '\t' {
@@ -80,7 +83,7 @@ func readHead(l *lines, trained *Schema) (*head, error) {
 	case ".csv", ".tsv":
 		expected = Table
 	}
-	words, pairs := countPairs(text)
+	words, pairs := countPairs(text[:min(len(text), headBytes)])
 	switch {
 	case h.width <= 1 && (pairs > 0 || expected == LIBSVM),
 		expected != Table && 2*pairs > words,
@@ -88,7 +91,7 @@ func readHead(l *lines, trained *Schema) (*head, error) {
 		h.format = LIBSVM
 		return h, nil
 	case best < 0.5 && (trained == nil || trained.Spaces || trained.features() > 1): // a lone column to predict from may hold spaces
-		h.trySpaces(text, trained != nil)
+		h.trySpaces(l, trained != nil)
 	}
 	nameRowNumbers(h.rows)
 	return h, nil
@@ -96,8 +99,8 @@ func readHead(l *lines, trained *Schema) (*head, error) {
 
 // trySpaces takes single spaces for the separator, as NumPy and R write by default, if every row
 // then has one width. Whole numbers alone could be LIBSVM's bare ids, unless a table is due.
-func (h *head) trySpaces(text []byte, table bool) {
-	rows := headRows(text, ' ')
+func (h *head) trySpaces(l *lines, table bool) {
+	rows := headRows(l, ' ')
 	if len(rows) == 0 {
 		return
 	}
@@ -139,27 +142,25 @@ func hasRowNumbers(rows []row) bool {
 	return last && len(names) > 1 // and not a separator at the end of each row, or a title
 }
 
-func headRows(text []byte, separator byte) []row {
-	r := rows{lines: newLines("", bytes.NewReader(text)), separator: separator}
+func headRows(l *lines, separator byte) []row {
+	r := rows{lines: l.peeked(), separator: separator}
 	all, err := r.all()
 	if err != nil && len(all) == 0 { // stands in for the row, so that its error is reached
-		return []row{{r.start.line, r.start.line + 1, bytes.SplitN(text, []byte{separator}, MaxColumns+1)}}
+		return []row{{r.start.line, r.start.line + 1, bytes.SplitN(l.held, []byte{separator}, MaxColumns+1)}}
 	}
 	return all // reading the file will report a later error, if this is its separator
 }
 
-// all returns copies of the rows that are not blank, up to the first that is malformed.
+// all returns the rows that are not blank, up to the first that is malformed. They share the memory
+// of their lines, so those must be peeked ones.
 func (r *rows) all() (all []row, err error) {
 	for r.next() {
 		if err := r.split(); err != nil {
 			return all, err
 		}
 		if filled(r.cells) > 0 {
-			cells, text := slices.Clone(r.cells), bytes.Join(r.cells, nil)
-			for i, cell := range cells {
-				cells[i], text = text[:len(cell):len(cell)], text[len(cell):]
-			}
-			all = append(all, row{r.start.line, r.line + 1, cells})
+			all = append(all, row{r.start.line, r.line + 1, r.cells})
+			r.cells, r.unquoted = nil, nil
 		}
 	}
 	return all, nil

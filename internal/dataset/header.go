@@ -28,14 +28,16 @@ func newSchema(h *head, o Options) (*Schema, *layout, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	l := h.layoutAt(top, named)
+	l := h.asFirst(top, named)
+	if !h.parquet {
+		s.Start = &start{h.hash, top, named}
+	}
 	if label >= l.width {
 		return nil, nil, invalid("%s has %d columns, so --label %s names none", h.path, l.width, o.Label)
 	}
 	s.Columns = make([]Column, l.width)
 	positions := map[string]int{}
 	for i := range s.Columns {
-		l.positions = append(l.positions, i)
 		s.Columns[i].Kind = Numeric
 		if !named {
 			continue
@@ -112,7 +114,7 @@ func (h *head) findLabel(o Options) (label, top int, named bool, err error) {
 		return n, top, true, nil
 	}
 	named = !h.isData(top, label, o.Positive)
-	if !named && top > 0 && filled(h.rows[top-1].cells) > h.width/2 && h.rows[top-1].cells[0][0] != '#' {
+	if !named && top > 0 && filled(h.rows[top-1].cells) > h.width/2 && !bytes.HasPrefix(h.rows[top-1].cells[0], []byte("#")) {
 		top, named = top-1, true // a header of the wrong width, which reading will report
 	}
 	return label, top, named, nil

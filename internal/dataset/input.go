@@ -3,7 +3,6 @@ package dataset
 import (
 	"bytes"
 	"context"
-	"io"
 
 	"github.com/braid-ml/braid/internal/parquetfile"
 	"github.com/braid-ml/braid/internal/textfile"
@@ -65,7 +64,7 @@ func parquetHead(file *parquetfile.File, in *rows) (*head, error) {
 	if in.peek(); in.err != nil {
 		return nil, in.err
 	}
-	first := rows{lines: &lines{place: in.place, held: in.held, lengths: in.lengths, read: func() ([]byte, error) { return nil, io.EOF }}, separator: ','}
+	first := rows{lines: in.peeked(), separator: ','}
 	below, err := first.all()
 	h.rows = append(h.rows, below...)
 	return h, err

@@ -29,6 +29,15 @@ func (h *head) layoutAt(top int, named bool) *layout {
 	return &layout{firstLine: h.rows[top-1].next, width: h.width}
 }
 
+// asFirst is the layout of the file that set the schema's columns.
+func (h *head) asFirst(top int, named bool) *layout {
+	l := h.layoutAt(top, named)
+	for i := range l.width {
+		l.positions = append(l.positions, i)
+	}
+	return l
+}
+
 // match finds the schema's columns in a file: by name if both have a header, and else by position.
 func (s *Schema) match(h *head, needLabel bool) (*layout, error) {
 	l, err := s.matchColumns(h, needLabel)
@@ -44,6 +53,11 @@ func (s *Schema) matchColumns(h *head, needLabel bool) (*layout, error) {
 	}
 	if s.Format == LIBSVM {
 		return &layout{}, nil
+	}
+	if s.Start != nil && s.Start.Hash == h.hash && uint(s.Start.Top) < uint(len(h.rows)) {
+		if l := h.asFirst(s.Start.Top, s.Start.Named); l.width == len(s.Columns) {
+			return l, nil
+		}
 	}
 	wanted := map[string]int{}
 	for i, c := range s.Columns {

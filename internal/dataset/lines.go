@@ -80,6 +80,11 @@ func (l *lines) peek() {
 	}
 }
 
+// peeked returns the lines that peek has read, to be read apart from l.
+func (l *lines) peeked() *lines {
+	return &lines{place: l.place, held: l.held, lengths: l.lengths, ended: true}
+}
+
 // lineSplitter remembers how far it has looked, so that a long line is searched once and not once a read.
 type lineSplitter struct{ searched int }
 

@@ -123,8 +123,14 @@ var (
 	dropSpaces      = strings.NewReplacer(" ", "", "'", "", "’", "")
 )
 
+// maxSpelled spares long texts the slow search for a number.
+const maxSpelled = 100
+
 // parseSpelled reads a number as people and spreadsheets write it: "12,5", "$1,200.50", "7 %".
 func parseSpelled(text string, d decimals) (float64, reading) {
+	if len(text) > maxSpelled {
+		return 0, isText
+	}
 	text = undecorated(text)
 	switch strings.ToLower(text) {
 	case "none", "-", "--", "–", "—", ".", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!":
@@ -201,6 +207,9 @@ type decimalVotes struct {
 }
 
 func (v *decimalVotes) add(cell []byte) {
+	if len(cell) > maxSpelled {
+		return
+	}
 	if !bytes.ContainsAny(cell, ".,") {
 		v.whole = v.whole || allDigits(cell)
 		return

@@ -41,6 +41,12 @@ func TestRowsReadWhatCSVWrites(t *testing.T) {
 	})
 }
 
+func allRows(text string) ([]row, error) {
+	l := newLines("", strings.NewReader(text))
+	l.peek()
+	return (&rows{lines: l.peeked(), separator: ','}).all()
+}
+
 func TestEscapedQuotes(t *testing.T) {
 	for line, want := range map[string][]string{
 		`"say \"hi\"",x`:     {`say "hi"`, "x"},
@@ -48,8 +54,7 @@ func TestEscapedQuotes(t *testing.T) {
 		`"C:\dir\","x"`:      {`C:\dir\`, "x"},
 		`"a\""b",c`:          {`a\"b`, "c"},
 	} {
-		r := rows{lines: newLines("", strings.NewReader(line)), separator: ','}
-		if got, err := r.all(); err != nil || len(got) != 1 || !slices.EqualFunc(got[0].cells, want, func(a []byte, b string) bool { return string(a) == b }) {
+		if got, err := allRows(line); err != nil || len(got) != 1 || !slices.EqualFunc(got[0].cells, want, func(a []byte, b string) bool { return string(a) == b }) {
 			t.Errorf("%s: got %v, %v; want %q", line, got, err, want)
 		}
 	}

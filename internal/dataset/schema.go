@@ -61,6 +61,15 @@ type Schema struct {
 	DecimalComma bool `json:"decimal_comma,omitempty"`
 	// Spaces says that spaces separated the columns of training.
 	Spaces bool `json:"spaces,omitempty"`
+	// Start keeps the first training file from being read in another way than it was surveyed.
+	Start *start `json:"start,omitempty"`
+}
+
+// start is where the table begins in a file whose head has this hash.
+type start struct {
+	Hash  uint64 `json:"hash,string"`
+	Top   int    `json:"top"` // among the head's rows
+	Named bool   `json:"named"`
 }
 
 // Column is one column of the first training file.

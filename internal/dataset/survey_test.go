@@ -78,6 +78,7 @@ func TestHeaderOrData(t *testing.T) {
 		{"2019,2020,2021\n5,6,1\n7,8,0\n", "nnl", Options{Label: "2021"}, 2},
 		{"y,a\ny,p\nn,q\n", "lc", Options{Label: "y"}, 2},
 		{"0,1,2\n1,0.5,3\n0,1.5,4\n" + strings.Repeat("1,0.5,3\n", headLines) + "0,1,2\n", "lnn", Options{}, headLines + 3},
+		{"#,won,_\n1,1,p\n2,0,q\n", "nlc", Options{Label: "won"}, 2},
 		{"1.0 0.5 2\n0.0 1.5 3\n", "lnn", Options{}, 2},
 		{"1 4 5:2\n0 6\n", "", Options{}, 2},
 		{"1\t4:1\t5:2\n0\t6:1\t7:1\n", "", Options{}, 2},

@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -112,5 +113,5 @@ func (s *Schema) columnIDs() []uint64 {
 // nameKey is equal for two spellings of one column's name.
 func nameKey(name string) string {
 	words := strings.FieldsFunc(strings.ToLower(norm.NFKC.String(name)), func(r rune) bool { return r <= ' ' || r == '_' })
-	return strings.TrimLeft(strings.Join(words, " "), "# ")
+	return cmp.Or(strings.TrimLeft(strings.Join(words, " "), "# "), strings.TrimSpace(name)) // "#" alone is a name
 }
