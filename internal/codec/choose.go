@@ -11,7 +11,7 @@ import (
 
 // Choose returns the ascending indexes of the Share of the items, rounded up, that s picks.
 // Under Top those are the weights of largest magnitude: NaN first, and the earlier of equals.
-// The slice is the Coder's, until its next Choose, Append or Read.
+// The slice is the Coder's, until its next Choose, AppendSeeded or Read.
 func (c *Coder) Choose(s Spec, weights []float32) []int32 {
 	n := len(weights)
 	switch s.Pick {

@@ -30,7 +30,7 @@ type Coder struct {
 	taken   []uint64 // a bit for each index
 }
 
-// Bound returns the most bytes that Append adds for n values.
+// Bound returns the most bytes that AppendSeeded adds for n values.
 func Bound(s Spec, n int) int {
 	k := s.count(n)
 	size := 1 + numberSize(n) + valuesSize(s.Format, k, vectorGroup)
@@ -46,16 +46,7 @@ func Bound(s Spec, n int) int {
 	return size
 }
 
-// Append writes the vector x as s says, which must pass Check.
-func (c *Coder) Append(dst []byte, s Spec, x []float32) []byte {
-	var seed uint64
-	if s.Pick == Random || s.Format.dithers() {
-		seed = c.seed()
-	}
-	return c.AppendSeeded(dst, s, x, seed)
-}
-
-// AppendSeeded is Append with the caller's seed for random-k and dithering, and so gives the same bytes every time.
+// AppendSeeded writes the vector x as s says, which must pass Check. The seed is for random-k and dithering, and one seed gives the same bytes every time.
 func (c *Coder) AppendSeeded(dst []byte, s Spec, x []float32, seed uint64) []byte {
 	if dst = append(dst, byte(s.Pick)<<4|byte(min(s.Format, longFormat))); s.Format >= longFormat {
 		dst = append(dst, byte(s.Format))

@@ -327,3 +327,12 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		}
 	}
 }
+
+// Append is AppendSeeded with the coder's own next seed.
+func (c *Coder) Append(dst []byte, s Spec, x []float32) []byte {
+	var seed uint64
+	if s.Pick == Random || s.Format.dithers() {
+		seed = c.seed()
+	}
+	return c.AppendSeeded(dst, s, x, seed)
+}

@@ -56,14 +56,9 @@ func (s *Store) Set(b Block, step uint64) error {
 	return nil
 }
 
-// Scan returns up to limit rows from cursor on, in a block that is the caller's; full adds State
+// ScanSince returns up to limit rows from cursor on, in a block that is the caller's; full adds State
 // and Meta. A scan starts at cursor 0, and the store may change between its pages: a row that
-// exists throughout appears exactly once.
-func (s *Store) Scan(cursor uint64, limit int, full bool) (b Block, next uint64, done bool) {
-	return s.ScanSince(nil, cursor, limit, full)
-}
-
-// ScanSince is Scan of the rows that were made or changed after a mark, or of all if that is nil.
+// exists throughout appears exactly once. Unless the mark is nil, it has only the rows made or changed after that.
 func (s *Store) ScanSince(since *Mark, cursor uint64, limit int, full bool) (b Block, next uint64, done bool) {
 	end := uint64(s.used)
 	if cursor >= end {

@@ -72,7 +72,7 @@ func present(s *Store, ids ...uint64) (n int) {
 }
 
 func dump(s *Store) Block {
-	b, _, _ := s.Scan(0, math.MaxInt, true)
+	b, _, _ := s.ScanSince(nil, 0, math.MaxInt, true)
 	return b
 }
 
@@ -113,7 +113,7 @@ func TestScanSeesEachLastingRowOnceWhileTheStoreChanges(t *testing.T) {
 	push(t, s, 0, lasting...)
 	for step, cursor, done := 1, uint64(0), false; !done; step++ {
 		var b Block
-		b, cursor, done = s.Scan(cursor, 200, false)
+		b, cursor, done = s.ScanSince(nil, cursor, 200, false)
 		if len(b.IDs) > 200 || b.Meta != nil {
 			t.Fatalf("a page has %d rows and metadata %v", len(b.IDs), b.Meta)
 		}
