@@ -23,6 +23,12 @@ func prefetch(addrs *unsafe.Pointer, n int)
 func streamAVX2(dst, x *float32, lines int)
 
 //go:noescape
+func addRowsAVX2(rows **float32, picks *uint32, count int, x *float32, n int)
+
+//go:noescape
+func gatherRowsAVX2(rows **float32, picks *uint32, count int, x *float32, n int)
+
+//go:noescape
 func addAVX2(dst, x *float32, n int)
 
 //go:noescape

@@ -690,6 +690,134 @@ line:
 	VZEROUPPER
 	RET
 
+// func addRowsAVX2(rows **float32, picks *uint32, count int, x *float32, n int)
+// Requires: AVX
+TEXT ·addRowsAVX2(SB), $0-40
+	MOVQ rows+0(FP), AX
+	MOVQ picks+8(FP), CX
+	MOVQ count+16(FP), DX
+	MOVQ x+24(FP), BX
+
+row:
+	MOVL (CX), SI
+	MOVQ (AX)(SI*8), SI
+	MOVQ n+32(FP), R8
+	XORQ DI, DI
+	MOVQ R8, R9
+	ANDQ $-16, R9
+	CMPQ DI, R9
+	JAE  done16
+
+by16:
+	VMOVUPS (SI)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (SI)(DI*4)
+	VMOVUPS 32(SI)(DI*4), Y0
+	VMOVUPS 32(BX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(SI)(DI*4)
+	ADDQ    $0x10, DI
+	CMPQ    DI, R9
+	JB      by16
+
+done16:
+	MOVQ R8, R9
+	ANDQ $-8, R9
+	CMPQ DI, R9
+	JAE  done8
+
+by8:
+	VMOVUPS (SI)(DI*4), Y0
+	VMOVUPS (BX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (SI)(DI*4)
+	ADDQ    $0x08, DI
+	CMPQ    DI, R9
+	JB      by8
+
+done8:
+	MOVQ R8, R9
+	CMPQ DI, R9
+	JAE  done1
+
+by1:
+	VMOVSS (SI)(DI*4), X0
+	VMOVSS (BX)(DI*4), X1
+	VADDPS X1, X0, X0
+	VMOVSS X0, (SI)(DI*4)
+	ADDQ   $0x01, DI
+	CMPQ   DI, R9
+	JB     by1
+
+done1:
+	LEAQ (BX)(R8*4), BX
+	ADDQ $0x04, CX
+	DECQ DX
+	JNZ  row
+	VZEROUPPER
+	RET
+
+// func gatherRowsAVX2(rows **float32, picks *uint32, count int, x *float32, n int)
+// Requires: AVX
+TEXT ·gatherRowsAVX2(SB), $0-40
+	MOVQ rows+0(FP), AX
+	MOVQ picks+8(FP), CX
+	MOVQ count+16(FP), DX
+	MOVQ x+24(FP), BX
+
+row:
+	MOVL (CX), SI
+	MOVQ (AX)(SI*8), SI
+	MOVQ n+32(FP), R8
+	XORQ DI, DI
+	MOVQ R8, R9
+	ANDQ $-16, R9
+	CMPQ DI, R9
+	JAE  done16
+
+by16:
+	VMOVUPS (SI)(DI*4), Y0
+	VMOVUPS Y0, (BX)(DI*4)
+	VMOVUPS 32(SI)(DI*4), Y0
+	VMOVUPS Y0, 32(BX)(DI*4)
+	ADDQ    $0x10, DI
+	CMPQ    DI, R9
+	JB      by16
+
+done16:
+	MOVQ R8, R9
+	ANDQ $-8, R9
+	CMPQ DI, R9
+	JAE  done8
+
+by8:
+	VMOVUPS (SI)(DI*4), Y0
+	VMOVUPS Y0, (BX)(DI*4)
+	ADDQ    $0x08, DI
+	CMPQ    DI, R9
+	JB      by8
+
+done8:
+	MOVQ R8, R9
+	CMPQ DI, R9
+	JAE  done1
+
+by1:
+	VMOVSS (SI)(DI*4), X0
+	VMOVSS X0, (BX)(DI*4)
+	ADDQ   $0x01, DI
+	CMPQ   DI, R9
+	JB     by1
+
+done1:
+	LEAQ (BX)(R8*4), BX
+	ADDQ $0x04, CX
+	DECQ DX
+	JNZ  row
+	VZEROUPPER
+	RET
+
 // func sgdAVX2(w *float32, grad *float32, n int, rate float32, decay float32)
 // Requires: AVX
 TEXT ·sgdAVX2(SB), $0-32

@@ -12,6 +12,8 @@ const useAVX2, usePacking = false, false
 // Never called: these let the branches behind those constants compile.
 var (
 	streamAVX2       func(dst, x *float32, lines int)
+	addRowsAVX2      func(rows **float32, picks *uint32, count int, x *float32, n int)
+	gatherRowsAVX2   func(rows **float32, picks *uint32, count int, x *float32, n int)
 	addAVX2          func(dst, x *float32, n int)
 	axpyAVX2         func(dst, x *float32, n int, a float32)
 	scaleAVX2        func(dst, x *float32, n int, a float32)

@@ -12,6 +12,7 @@ import (
 const (
 	arenaSlots  = 32
 	slotSize    = 256 << 10
+	slotBytes   = 4 << 10 // the least that is quicker in a slot than through a ring
 	arenaHeader = 4 << 10
 	arenaSize   = arenaHeader + arenaSlots*slotSize
 )
@@ -42,7 +43,7 @@ func (a *arena) newBuffer(n int) *Buffer {
 }
 
 func (a *arena) newSlot(n int) *Buffer {
-	if a != nil && n >= smallBytes && n <= slotSize {
+	if a != nil && n >= slotBytes && n <= slotSize {
 		for slot := range a.holders {
 			if a.holders[slot].Load() == 0 && a.holders[slot].CompareAndSwap(0, 1) {
 				return a.open(slot, n)
@@ -95,7 +96,12 @@ func (b *Buffer) Store(at int, values []float32) {
 type Slots struct{ arena *arena }
 
 // New returns n bytes in a slot, or nil if none is free or n does not suit one.
-func (s Slots) New(n int) *Buffer { return s.arena.newSlot(n) }
+func (s Slots) New(n int) *Buffer {
+	if n < smallBytes {
+		return nil
+	}
+	return s.arena.newSlot(n)
+}
 
 // Lend takes a hold on b for the other end and returns the slot's number, from 1. It returns 0 if b lies elsewhere.
 func (s Slots) Lend(b *Buffer) int {

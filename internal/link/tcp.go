@@ -28,6 +28,9 @@ func newTCPStream(c net.Conn, read []byte) stream {
 	if socket, ok := c.(syscall.Conn); ok {
 		s.raw, _ = socket.SyscallConn()
 	}
+	if s.raw != nil && hostOf(c).IsLoopback() {
+		_ = s.raw.Control(unpace)
+	}
 	s.try = func(fd uintptr) bool {
 		// Writev allocates for more than 8 parts. On any error, the write that waits will say which.
 		for len(*s.parts) > 0 {

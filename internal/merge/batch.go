@@ -146,6 +146,12 @@ func (b *Batch) Mark(want Want) uint64 {
 
 // Await waits until a flight has settled.
 func (b *Batch) Await(ctx context.Context, flight uint64) error {
+	b.mu.Lock()
+	waking := b.awake && !b.flying && b.settled.Load() < flight
+	b.mu.Unlock()
+	if waking { // its goroutine may have to wait for a thread, and this one has nothing else to do
+		b.Wake()
+	}
 	return b.until(ctx, func() bool { return b.settled.Load() >= flight })
 }
 

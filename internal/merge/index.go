@@ -15,7 +15,12 @@ type Index struct {
 	shift uint8
 	stamp uint32 // slots with another are free
 	len   int
+	// unhashed says that IDs are not in the slots. Most indexes get one AddAll, and no search.
+	unhashed bool
 }
+
+// Place is where in Index.IDs an id is.
+type Place struct{ Partition, At uint32 }
 
 type slot struct {
 	id        uint64
@@ -30,16 +35,35 @@ func (x *Index) Reset(partitions int) {
 	for p := range x.IDs {
 		x.IDs[p] = x.IDs[p][:0]
 	}
-	x.len = 0
+	x.len, x.unhashed = 0, false
 	if x.stamp++; x.stamp == 0 {
 		x.slots, x.stamp = nil, 1
 	}
 }
 
+// AddAll adds ids that differ from each other, and returns their places, in the memory of room.
+func (x *Index) AddAll(ids []uint64, room []Place) []Place {
+	places := sized(room, len(ids))
+	if x.len > 0 {
+		for i, id := range ids {
+			p, at, _ := x.Add(id)
+			places[i] = Place{uint32(p), uint32(at)}
+		}
+		return places
+	}
+	for i, id := range ids {
+		p := rowstore.PartitionOf(id, len(x.IDs))
+		places[i] = Place{uint32(p), uint32(len(x.IDs[p]))}
+		x.IDs[p] = append(x.IDs[p], id)
+	}
+	x.len, x.unhashed = len(ids), true
+	return places
+}
+
 // Add returns where id is in IDs, and whether this call put it there.
 func (x *Index) Add(id uint64) (partition, at int, added bool) {
-	if 2*x.len >= len(x.slots) {
-		x.grow()
+	if x.unhashed || 2*x.len >= len(x.slots) {
+		x.hash()
 	}
 	partition = rowstore.PartitionOf(id, len(x.IDs))
 	s := x.find(id)
@@ -58,23 +82,28 @@ func (x *Index) Find(id uint64) (at int, ok bool) {
 	if x.len == 0 {
 		return 0, false
 	}
+	if x.unhashed {
+		x.hash()
+	}
 	s := x.find(id)
 	return int(s.at), s.stamp == x.stamp
 }
 
 // find returns id's slot, or the free one where it belongs.
 func (x *Index) find(id uint64) *slot {
-	hi, lo := bits.Mul64(id, 0x9e3779b97f4a7c15)
-	for i := (hi ^ lo) * 0xd6e8feb86659fd93 >> x.shift; ; i = (i + 1) & uint64(len(x.slots)-1) {
+	for i := scatter(id) >> x.shift; ; i = (i + 1) & uint64(len(x.slots)-1) {
 		if s := &x.slots[i]; s.stamp != x.stamp || s.id == id {
 			return s
 		}
 	}
 }
 
-func (x *Index) grow() {
-	x.slots = make([]slot, max(64, 2*len(x.slots)))
-	x.shift = uint8(64 - bits.TrailingZeros(uint(len(x.slots))))
+// hash puts every id in a slot, of which it leaves over half free.
+func (x *Index) hash() {
+	if x.unhashed = false; 2*x.len >= len(x.slots) {
+		width := max(6, bits.Len(uint(2*x.len)))
+		x.slots, x.shift = make([]slot, 1<<width), uint8(64-width)
+	}
 	for _, ids := range x.IDs {
 		for at, id := range ids {
 			*x.find(id) = slot{id, x.stamp, uint32(at)}

@@ -1,6 +1,8 @@
 package merge
 
 import (
+	"slices"
+
 	"github.com/braid-ml/braid/internal/kernel"
 	"github.com/braid-ml/braid/internal/update"
 	"github.com/braid-ml/braid/internal/wire"
@@ -13,6 +15,11 @@ type rows struct {
 	counts [][]uint32
 	pushes int
 	bound  float64 // on the size of any value
+
+	// Scratch space for addAll, by distinct id.
+	places []Place
+	sums   []*float32
+	times  []uint32
 }
 
 func newRows(partitions int) *rows {
@@ -43,9 +50,28 @@ func (r *rows) add(id uint64, grad []float32, count uint32) {
 }
 
 func (r *rows) addAll(ids []uint64, grads []float32, dim int) {
-	for i, id := range ids {
-		r.add(id, grads[i*dim:][:dim], 1)
+	distinct := FindDistinct(ids)
+	defer distinct.Release()
+	r.places = r.AddAll(distinct.IDs, r.places)
+	for p, ids := range r.IDs {
+		r.grads[p], r.counts[p] = padded(r.grads[p], len(ids)*dim), padded(r.counts[p], len(ids))
 	}
+	r.sums, r.times = sized(r.sums, len(r.places)), padded(r.times[:0], len(r.places))
+	for _, pick := range distinct.Picks {
+		r.times[pick]++
+	}
+	for i, place := range r.places {
+		r.sums[i] = &r.grads[place.Partition][int(place.At)*dim]
+		r.counts[place.Partition][place.At] += r.times[i]
+	}
+	kernel.AddRows(r.sums, distinct.Picks, grads, dim)
+}
+
+// padded returns s with zeros up to a length of n.
+func padded[T any](s []T, n int) []T {
+	grown := slices.Grow(s, n-len(s))[:n]
+	clear(grown[len(s):])
+	return grown
 }
 
 // single makes r one push, summed by id and then clipped.

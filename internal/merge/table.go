@@ -110,7 +110,7 @@ func (t *Table) fill(route int, call *link.Call) bool {
 	}
 	out.Block = partition.Block{IDs: out.IDs[n:], Values: out.Values[n*t.dim:], Meta: out.Meta[n:]}
 	if call.Request.Rows = uint32(n); t.Mode == nil && t.Compression.Push.Exact() {
-		call.Request.Op, call.Request.Full, call.Body = wire.Op_OP_PUSH, t.counted, partition.Pack(b)
+		call.Request.Op, call.Request.Full, call.Body = wire.Op_OP_PUSH, t.counted, partition.PackFor(t.Routes[route].Conn(), b)
 		return true
 	}
 	x := t.terms(l, call)

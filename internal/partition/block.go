@@ -13,8 +13,11 @@ import (
 type Block = rowstore.Block
 
 // Pack copies a block into a payload.
-func Pack(b Block) *link.Buffer {
-	buffer := link.NewBuffer(8*len(b.IDs) + 4*(len(b.Values)+len(b.State)+len(b.Meta)))
+func Pack(b Block) *link.Buffer { return PackFor(nil, b) }
+
+// PackFor is Pack, in the memory from which it reaches the other end of a connection soonest.
+func PackFor(c *link.Conn, b Block) *link.Buffer {
+	buffer := c.NewBuffer(8*len(b.IDs) + 4*(len(b.Values)+len(b.State)+len(b.Meta)))
 	rest := buffer.B
 	for _, field := range [...][]byte{kernel.Bytes(b.IDs), kernel.Bytes(b.Values), kernel.Bytes(b.State), kernel.Bytes(b.Meta)} {
 		rest = rest[copy(rest, field):]

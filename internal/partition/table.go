@@ -127,7 +127,7 @@ func (t *table) pull(call *link.Call) error {
 		t.store.Lookup(b.IDs, kernel.View[float32](call.Answer.B[:size]), call.Answer.B[size:])
 		return nil
 	}
-	call.Answer = link.NewBuffer(size)
+	call.Answer = call.NewAnswer(size)
 	t.store.Pull(b.IDs, kernel.View[float32](call.Answer.B))
 	return nil
 }

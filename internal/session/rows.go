@@ -17,11 +17,10 @@ import (
 // gathering is the scratch space of one Pull.
 type gathering struct {
 	merge.Index
-	places  []place
+	places  []merge.Place    // by distinct id
+	rows    []*float32       // likewise, in the answers
 	answers [][]*link.Buffer // by partition, one for each call
 }
-
-type place struct{ partition, at uint32 }
 
 var gatherings = sync.Pool{New: func() any { return new(gathering) }}
 
@@ -47,22 +46,26 @@ func (b *Binding) Read(ctx context.Context, ids []uint64, rows []float32, found 
 	for len(g.answers) < len(b.routes) {
 		g.answers = append(g.answers, nil)
 	}
-	for _, id := range ids {
-		p, at, _ := g.Add(id)
-		g.places = append(g.places, place{uint32(p), uint32(at)})
-	}
+	distinct := merge.FindDistinct(ids)
+	defer distinct.Release()
+	g.places = g.AddAll(distinct.IDs, g.places)
 	if err := b.fetch(ctx, g, found != nil); err != nil {
 		return err
 	}
 	dim := b.Dim()
 	perCall := protocol.RowsPerCall(dim)
 	shift := bits.TrailingZeros(uint(perCall))
-	for i, p := range g.places {
-		answer, at := g.answers[p.partition][p.at>>shift].B, int(p.at)&(perCall-1)
-		copy(rows[i*dim:][:dim], kernel.View[float32](answer)[at*dim:])
-		if found != nil {
-			found[i] = answer[len(answer)/(4*dim+1)*4*dim+at] != 0
-		}
+	locate := func(p merge.Place) (answer []byte, at int) {
+		return g.answers[p.Partition][p.At>>shift].B, int(p.At) & (perCall - 1)
+	}
+	for _, p := range g.places {
+		answer, at := locate(p)
+		g.rows = append(g.rows, &kernel.View[float32](answer)[at*dim])
+	}
+	kernel.GatherRows(g.rows, distinct.Picks, rows, dim)
+	for i := range found {
+		answer, at := locate(g.places[distinct.Picks[i]])
+		found[i] = answer[len(answer)/(4*dim+1)*4*dim+at] != 0
 	}
 	return nil
 }
@@ -108,7 +111,8 @@ func (g *gathering) recycle() {
 		clear(answers)
 		g.answers[p] = answers[:0]
 	}
-	g.places = g.places[:0]
+	clear(g.rows)
+	g.rows = g.rows[:0]
 	gatherings.Put(g)
 }
 

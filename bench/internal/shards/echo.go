@@ -27,6 +27,7 @@ func runEcho(context.Context, []string) error {
 
 func sendBack(c net.Conn) {
 	defer c.Close()
+	unpace(c)
 	var size uint32
 	err := binary.Read(c, binary.LittleEndian, &size)
 	for piece := make([]byte, size); err == nil; {
@@ -45,6 +46,7 @@ func (l *lab) echo(name string, server *process, size, piece int) (race.Contende
 	if err != nil {
 		return race.Contender{}, err
 	}
+	unpace(c)
 	out, back := make([]byte, size), make([]byte, size)
 	for i := range out {
 		out[i] = byte(i % 251)

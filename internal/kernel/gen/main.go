@@ -27,6 +27,7 @@ func main() {
 	maxAbs()
 	prefetch()
 	stream()
+	rows()
 	sgd()
 	momentum()
 	adagrad()

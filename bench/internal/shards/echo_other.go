@@ -1,0 +1,7 @@
+//go:build !linux
+
+package shards
+
+import "net"
+
+func unpace(net.Conn) {}
