@@ -110,6 +110,9 @@ func maxAVX2(dst, x, y *float32, n int)
 func ratioAVX2(dst, x *float32, n int, a, b float32)
 
 //go:noescape
+func sumRatioAVX2(dst, x, y *float32, n int, a, b float32)
+
+//go:noescape
 func narrowFloat16AVX2(halves *uint16, x *float32, n int)
 
 //go:noescape

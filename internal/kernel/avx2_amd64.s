@@ -2576,6 +2576,105 @@ done1:
 	VZEROUPPER
 	RET
 
+// func sumRatioAVX2(dst *float32, x *float32, y *float32, n int, a float32, b float32)
+// Requires: AVX, MMX+
+TEXT ·sumRatioAVX2(SB), $0-40
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         y+16(FP), DX
+	VBROADCASTSS a+32(FP), Y0
+	VBROADCASTSS b+36(FP), Y1
+	VBROADCASTSS bits7fc00000<>+0(SB), Y2
+	MOVQ         n+24(FP), SI
+	XORQ         BX, BX
+	MOVQ         SI, DI
+	ANDQ         $-32, DI
+	CMPQ         BX, DI
+	JAE          done32
+
+by32:
+	PREFETCHT1 4096(CX)(BX*4)
+	PREFETCHT1 4096(DX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y3
+	VMOVUPS    (DX)(BX*4), Y4
+	VADDPS     Y4, Y3, Y3
+	VMULPS     Y3, Y0, Y3
+	VDIVPS     Y1, Y3, Y3
+	VCMPPS     $0x03, Y3, Y3, Y4
+	VBLENDVPS  Y4, Y2, Y3, Y3
+	VMOVUPS    Y3, (AX)(BX*4)
+	VMOVUPS    32(CX)(BX*4), Y3
+	VMOVUPS    32(DX)(BX*4), Y4
+	VADDPS     Y4, Y3, Y3
+	VMULPS     Y3, Y0, Y3
+	VDIVPS     Y1, Y3, Y3
+	VCMPPS     $0x03, Y3, Y3, Y4
+	VBLENDVPS  Y4, Y2, Y3, Y3
+	VMOVUPS    Y3, 32(AX)(BX*4)
+	PREFETCHT1 4160(CX)(BX*4)
+	PREFETCHT1 4160(DX)(BX*4)
+	VMOVUPS    64(CX)(BX*4), Y3
+	VMOVUPS    64(DX)(BX*4), Y4
+	VADDPS     Y4, Y3, Y3
+	VMULPS     Y3, Y0, Y3
+	VDIVPS     Y1, Y3, Y3
+	VCMPPS     $0x03, Y3, Y3, Y4
+	VBLENDVPS  Y4, Y2, Y3, Y3
+	VMOVUPS    Y3, 64(AX)(BX*4)
+	VMOVUPS    96(CX)(BX*4), Y3
+	VMOVUPS    96(DX)(BX*4), Y4
+	VADDPS     Y4, Y3, Y3
+	VMULPS     Y3, Y0, Y3
+	VDIVPS     Y1, Y3, Y3
+	VCMPPS     $0x03, Y3, Y3, Y4
+	VBLENDVPS  Y4, Y2, Y3, Y3
+	VMOVUPS    Y3, 96(AX)(BX*4)
+	ADDQ       $0x20, BX
+	CMPQ       BX, DI
+	JB         by32
+
+done32:
+	MOVQ SI, DI
+	ANDQ $-8, DI
+	CMPQ BX, DI
+	JAE  done8
+
+by8:
+	PREFETCHT1 4096(CX)(BX*4)
+	PREFETCHT1 4096(DX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y3
+	VMOVUPS    (DX)(BX*4), Y4
+	VADDPS     Y4, Y3, Y3
+	VMULPS     Y3, Y0, Y3
+	VDIVPS     Y1, Y3, Y3
+	VCMPPS     $0x03, Y3, Y3, Y4
+	VBLENDVPS  Y4, Y2, Y3, Y3
+	VMOVUPS    Y3, (AX)(BX*4)
+	ADDQ       $0x08, BX
+	CMPQ       BX, DI
+	JB         by8
+
+done8:
+	CMPQ BX, SI
+	JAE  done1
+
+by1:
+	VMOVSS    (CX)(BX*4), X3
+	VMOVSS    (DX)(BX*4), X4
+	VADDPS    X4, X3, X3
+	VMULPS    X3, X0, X3
+	VDIVPS    X1, X3, X5
+	VCMPPS    $0x03, X5, X5, X6
+	VBLENDVPS Y6, Y2, Y5, Y3
+	VMOVSS    X3, (AX)(BX*4)
+	ADDQ      $0x01, BX
+	CMPQ      BX, SI
+	JB        by1
+
+done1:
+	VZEROUPPER
+	RET
+
 // func narrowFloat16AVX2(halves *uint16, x *float32, n int)
 // Requires: AVX, F16C
 TEXT ·narrowFloat16AVX2(SB), $0-24

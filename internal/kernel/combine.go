@@ -75,3 +75,14 @@ func Ratio(dst []float32, a float32, x []float32, b float32) {
 		dst[i] = oneNaN(a * v / b)
 	}
 }
+
+// SumRatio is Sum and then Ratio in one pass, in which the division hides behind the wait for memory.
+func SumRatio(dst []float32, a float32, x, y []float32, b float32) {
+	if inVectors(dst, x, y) {
+		sumRatioAVX2(&dst[0], &x[0], &y[0], len(dst), a, b)
+		return
+	}
+	for i := range dst {
+		dst[i] = oneNaN(a * (x[i] + y[i]) / b)
+	}
+}

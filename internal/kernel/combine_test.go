@@ -17,11 +17,12 @@ func TestCombiningGivesGosResultsAndOneNaN(t *testing.T) {
 		kernel func(dst, x, y []float32)
 		scalar func(a, b float32) float32
 	}{
-		"Sum":     {Sum, func(a, b float32) float32 { return a + b }},
-		"Product": {Product, func(a, b float32) float32 { return a * b }},
-		"Min":     {Min, func(a, b float32) float32 { return min(a, b) }},
-		"Max":     {Max, func(a, b float32) float32 { return max(a, b) }},
-		"Ratio":   {func(dst, x, _ []float32) { Ratio(dst, 1.7, x, 3) }, func(a, _ float32) float32 { return 1.7 * a / 3 }},
+		"Sum":      {Sum, func(a, b float32) float32 { return a + b }},
+		"Product":  {Product, func(a, b float32) float32 { return a * b }},
+		"Min":      {Min, func(a, b float32) float32 { return min(a, b) }},
+		"Max":      {Max, func(a, b float32) float32 { return max(a, b) }},
+		"Ratio":    {func(dst, x, _ []float32) { Ratio(dst, 1.7, x, 3) }, func(a, _ float32) float32 { return 1.7 * a / 3 }},
+		"SumRatio": {func(dst, x, y []float32) { SumRatio(dst, 1.7, x, y, 3) }, func(a, b float32) float32 { return 1.7 * (a + b) / 3 }},
 	} {
 		for from := range x { // so that each pair meets each width of the assembly, or the portable code
 			dst := make([]float32, len(x)-from)

@@ -39,15 +39,16 @@ var (
 )
 
 // Never called either. A call through a variable would move its caller's buffers to the heap.
-func sumAVX2(_, _, _ *float32, _ int)                 {}
-func productAVX2(_, _, _ *float32, _ int)             {}
-func minAVX2(_, _, _ *float32, _ int)                 {}
-func maxAVX2(_, _, _ *float32, _ int)                 {}
-func ratioAVX2(_, _ *float32, _ int, _, _ float32)    {}
-func narrowFloat16AVX2(_ *uint16, _ *float32, _ int)  {}
-func widenFloat16AVX2(_ *uint16, _ *float32, _ int)   {}
-func narrowBFloat16AVX2(_ *uint16, _ *float32, _ int) {}
-func widenBFloat16AVX2(_ *uint16, _ *float32, _ int)  {}
+func sumAVX2(_, _, _ *float32, _ int)                    {}
+func productAVX2(_, _, _ *float32, _ int)                {}
+func minAVX2(_, _, _ *float32, _ int)                    {}
+func maxAVX2(_, _, _ *float32, _ int)                    {}
+func ratioAVX2(_, _ *float32, _ int, _, _ float32)       {}
+func sumRatioAVX2(_, _, _ *float32, _ int, _, _ float32) {}
+func narrowFloat16AVX2(_ *uint16, _ *float32, _ int)     {}
+func widenFloat16AVX2(_ *uint16, _ *float32, _ int)      {}
+func narrowBFloat16AVX2(_ *uint16, _ *float32, _ int)    {}
+func widenBFloat16AVX2(_ *uint16, _ *float32, _ int)     {}
 
 // Prefetch starts loading the cache lines at addrs, which must be readable.
 func Prefetch(addrs []unsafe.Pointer) {

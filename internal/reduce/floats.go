@@ -13,6 +13,10 @@ func foldFloats[F float](r Rule, dst []byte, sources [][]byte) {
 		combine(r, out, kernel.View[F](sources[0]), kernel.View[F](sources[1]))
 		return
 	}
+	if singles, ok := any(out).([]float32); ok && len(sources) == 2 && r.Op == Sum && r.Pre == 1 {
+		kernel.SumRatio(singles, float32(r.Post), kernel.View[float32](sources[0]), kernel.View[float32](sources[1]), float32(r.Divisor))
+		return
+	}
 	// dst may be a source that is still to be read, so only a block's last pass writes to it.
 	var totals, terms [block]F
 	for from := 0; from < len(out); from += block {

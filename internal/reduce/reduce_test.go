@@ -280,6 +280,7 @@ func BenchmarkFold(b *testing.B) {
 		count, bytes int
 	}{
 		{Rule{Type: Float32}, 2, 4 << 10}, {Rule{Type: Float32}, 2, 256 << 10}, {Rule{Type: Float32}, 2, 64 << 20},
+		{Rule{Type: Float32, Divisor: 2}, 2, 64 << 20},
 		{Rule{Type: Float32, Divisor: 2}, 2, 256 << 10}, {Rule{Type: Float32}, 4, 256 << 10}, {Rule{Type: Float16}, 2, 256 << 10},
 		{Rule{Type: BFloat16}, 2, 256 << 10}, {Rule{Type: Float64}, 2, 256 << 10}, {Rule{Type: Int32}, 2, 256 << 10},
 		{Rule{Type: Int64, Divisor: 2}, 2, 256 << 10},

@@ -36,4 +36,11 @@ func combine() {
 	build.Implement("ratioAVX2")
 	dst, x, a, b, nan := pointer("dst"), pointer("x"), scalar("a"), scalar("b"), bitPattern(quietBits)
 	each(1, func(v lane) { v.store(dst, oneNaN(v, v.div(v.mul(a, v.load(x)), b), nan)) })
+
+	build.Implement("sumRatioAVX2")
+	dst, x, y, a, b, nan := pointer("dst"), pointer("x"), pointer("y"), scalar("a"), scalar("b"), bitPattern(quietBits)
+	each(4, func(v lane) {
+		v.readAhead(x, y)
+		v.store(dst, oneNaN(v, v.div(v.mul(a, v.add(v.load(x), v.load(y))), b), nan))
+	})
 }
