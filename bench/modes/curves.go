@@ -69,7 +69,7 @@ func (b *bench) plot(ctx context.Context) error {
 	if err := b.save(file); err != nil {
 		return err
 	}
-	said, err := output(exec.CommandContext(ctx, "go", "run", "-C", filepath.Join(b.root, "tools", "plot"), ".", file, dir))
+	said, err := output(exec.CommandContext(ctx, "go", "run", "-C", filepath.Join(b.root, "tools", "plot"), ".", "modes", file, dir))
 	fmt.Printf("%s", said)
 	return err
 }

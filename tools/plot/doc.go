@@ -1,4 +1,4 @@
-// Command plot draws the curves in a report of bench/modes, as modes-time.svg and modes-bytes.svg.
+// Command plot draws the JSON report of bench as speed.svg, or that of bench/modes as modes-time.svg and modes-bytes.svg.
 //
-//	go run -C tools/plot . REPORT.json FOLDER
+//	go run -C tools/plot . speed|modes REPORT.json FOLDER
 package main

@@ -54,8 +54,8 @@ func (f Figure) format(unit string) string {
 
 // digits keeps three of them, and never uses an exponent.
 func digits(x float64) string {
-	if x == 0 {
-		return "0"
+	if x == 0 || math.IsNaN(x) || math.IsInf(x, 0) {
+		return fmt.Sprint(x)
 	}
 	return fmt.Sprintf("%.*f", max(0, 2-int(math.Floor(math.Log10(math.Abs(x))))), x)
 }
