@@ -88,7 +88,7 @@ func loop(ctx context.Context, g *collective.Group, args []string) (err error) {
 	return errors.Join(fails(err, collective.ErrRankLost), err)
 }
 
-// The timeout is so long that only seeing the death itself can end the others. bench/collectives times it.
+// The timeout is so long that only seeing the death itself can end the others. The benchmark times it.
 func TestEveryRankNamesOneThatIsKilled(t *testing.T) {
 	for _, transport := range []string{"", "tcp"} {
 		for _, c := range []struct {
