@@ -202,39 +202,3 @@ func countPairs(text []byte) (words, pairs int) {
 	}
 	return words, pairs
 }
-
-// decimals settles the decimal mark of each of n columns: by the user's word, by the column's own
-// numbers, by the file's, or by what is usual with its separator, unless training had decimal commas.
-func (h *head) decimals(n int, stated string, trainedOnCommas bool) []decimals {
-	marks := make([]decimals, n)
-	if stated == "point" {
-		return marks
-	}
-	spelled := func(i int) bool { return !h.parquet || !h.typed[i] }
-	votes := make([]decimalVotes, n)
-	var file decimalVotes
-	for i := range votes {
-		for _, r := range h.rows {
-			if spelled(i) {
-				votes[i].add(r.cell(i))
-			}
-		}
-		file.point += votes[i].point
-		file.comma += votes[i].comma
-	}
-	usual := map[byte]decimals{',': decimalPoint, ';': unsettled, '\t': likelyPoint, '|': likelyPoint, ' ': likelyPoint}[h.separator]
-	if trainedOnCommas {
-		usual = unsettled
-	}
-	for i := range marks {
-		if spelled(i) && stated == "comma" {
-			marks[i] = decimalComma
-		} else if spelled(i) {
-			marks[i] = votes[i].winner(file.winner(usual))
-		}
-		if marks[i] == likelyPoint && votes[i].twoWays && votes[i].whole { // as in 55 and 1.689
-			marks[i] = unsettled
-		}
-	}
-	return marks
-}

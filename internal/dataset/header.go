@@ -45,6 +45,9 @@ func newSchema(h *head, o Options) (*Schema, *layout, error) {
 		s.Columns[i].Name = string(l.header[i])
 		key := nameKey(s.Columns[i].Name)
 		if first, taken := positions[key]; taken && key != "" {
+			if _, number := parsePlain(l.header[i]); number && !h.parquet {
+				return nil, nil, invalid("%v is neither a header, as it has %s twice, nor an example, as its label is not like those below; correct the line", h.at(top), show(l.header[i]))
+			}
 			return nil, nil, invalid("%v: columns %d and %d are both called %s; rename one", h.at(top), first+1, i+1, show(l.header[i]))
 		}
 		positions[key] = i

@@ -132,6 +132,7 @@ func TestRefusals(t *testing.T) {
 		{`{"won": 1, "fee": 2}` + "\n", Options{}, "data is JSON"},
 		{"1" + strings.Repeat(" 1:1", MaxFeatures+1), Options{}, "line 1 has more than the limit of 1048576 features"},
 		{clean + "1,\"" + strings.Repeat(strings.Repeat("x", 1<<20)+"\n", 17) + "\",2\n", Options{}, "line 6 opens a quote that is still open after the limit of 16 MiB"},
+		{"NA,5,5\n1,2,3\n0,4,5\n", Options{}, `line 1 is neither a header, as it has "5" twice, nor an example`},
 		{"1 2 3\n0 4 5\n", Options{}, "name it *.svm"},
 		{"1\x00,\x00a\x00\n\x00", Options{}, "--encoding utf-16le"},
 		{"1 1:1\n0 18446744073709551616:1\n", Options{}, `line 2: "18446744073709551616:1"`},
