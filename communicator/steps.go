@@ -119,7 +119,7 @@ func (c *Communicator) exchange(ctx context.Context, want merge.Want) error {
 	})
 	if want&merge.Fetch != 0 {
 		for _, v := range c.declared() {
-			if !protocol.Local(v.pace) { // a cache keeps itself current
+			if v.snapshot.Load() == nil && !protocol.Local(v.pace) { // a cache keeps itself current
 				v.prefetched.discard()
 			}
 		}

@@ -1,8 +1,10 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +25,12 @@ type DenseBatch struct {
 	variables []*Dense
 	views     []view       // one for each route
 	fetched   atomic.Int64 // when the last flight began, since epoch
+	// all has the snapshots of all variables, placed as on the shard, so that an answer lands in one copy.
+	all piece
+
+	// While a PushPull waits, its flight reads the gradient from loan and writes the values to out.
+	lender    *Dense
+	loan, out []float32
 }
 
 // Dense is one variable of a DenseBatch.
@@ -34,8 +42,6 @@ type Dense struct {
 	open, frozen sum
 	rest         []float32 // what compression has left out; made at the first push
 	owes         []bool    // by route, whether that is anything
-	// While a PushPull waits, its flight reads the gradient from loan and writes the values to out.
-	loan, out []float32
 }
 
 type sum struct {
@@ -51,12 +57,34 @@ func NewDenseBatch(config Config) *DenseBatch {
 	return b
 }
 
-// Add adds a variable, before the batch is first used. With mean, merged pushes are averaged.
+// Add adds a variable, before Seal. With mean, merged pushes are averaged.
 func (b *DenseBatch) Add(p *wire.Placement, snapshot *Snapshot, mean bool) *Dense {
 	d := &Dense{batch: b, piece: piece{p, snapshot}, mean: mean, owes: make([]bool, len(b.Routes))}
 	b.variables, b.held = append(b.variables, d), append(b.held, p.Piece)
 	return d
 }
+
+// Seal makes the batch ready for use. Fused variables get new snapshots, with the same values.
+func (b *DenseBatch) Seal() {
+	first := slices.MinFunc(b.variables, func(x, y *Dense) int { return cmp.Compare(x.placement.Offset, y.placement.Offset) })
+	if b.all = first.piece; len(b.variables) == 1 {
+		return
+	}
+	start := func(d *Dense) int { return int(d.placement.Offset - first.placement.Offset) }
+	n := 0
+	for _, d := range b.variables {
+		n = max(n, start(d)+d.snapshot.Len())
+	}
+	b.all.snapshot = EmptySnapshot(n)
+	for _, d := range b.variables {
+		values := b.all.snapshot.values[start(d):][:d.snapshot.Len()]
+		d.snapshot.Read(0, values)
+		d.snapshot = &Snapshot{b.all.snapshot.mu, values}
+	}
+}
+
+// Snapshot returns where the variable's values are, once its batch is sealed.
+func (d *Dense) Snapshot() *Snapshot { return d.snapshot }
 
 // Pull reads the snapshot. Pushes keep that fresh; without them, reading does.
 // Under rounds, it changes only when the trainer has waited for one.
@@ -156,7 +184,7 @@ func (d *Dense) lend(grad, out []float32) (flight uint64, ok bool) {
 	b.Ledger.Accept()
 	d.open.pushes, b.open.pushes, b.open.step = 1, 1, b.Step.Load()
 	b.launch()
-	d.loan, d.out = grad, out
+	b.lender, b.loan, b.out = d, grad, out
 	wake := !b.awake
 	b.awake, flight = true, b.settled.Load()+1
 	b.mu.Unlock()
@@ -180,5 +208,5 @@ func (d *Dense) reclaim(flight uint64, grad []float32) {
 	if settled < flight && b.failure == nil {
 		d.frozen.values = copyInto(d.frozen.values, grad)
 	}
-	d.loan, d.out = nil, nil
+	b.lender, b.loan, b.out = nil, nil, nil
 }

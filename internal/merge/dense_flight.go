@@ -11,13 +11,14 @@ import (
 
 func (b *DenseBatch) freeze(want Want) {
 	for _, d := range b.variables {
-		if want&Send != 0 {
+		// Writing to a variable without need would take it from the cache of the core that pushes.
+		if want&Send != 0 && d.open.pushes > 0 {
 			d.open, d.frozen = sum{values: d.frozen.values}, d.open
-		} else {
+		} else if d.frozen.pushes > 0 {
 			d.frozen.pushes = 0
 		}
-		d.loan, d.out = nil, nil
 	}
+	b.lender, b.loan, b.out = nil, nil, nil
 	for i := range b.views {
 		b.views[i].asked = false
 	}
@@ -32,10 +33,11 @@ func (b *DenseBatch) fill(route int, call *link.Call) bool {
 	rest := l.want&Rest != 0
 	sends := func(d *Dense) bool { return d.frozen.pushes > 0 || rest && d.owes[route] }
 	r.Op = wire.Op_OP_PULL
+	from, to := b.all.span(route)
+	call.Expect = 4 * (to - from)
 	for _, d := range b.variables {
-		from, to := d.span(route)
-		call.Expect += 4 * (to - from)
 		if sends(d) {
+			from, to := d.span(route)
 			r.Op, r.Pieces = wire.Op_OP_PUSH, append(r.Pieces, d.placement.Piece)
 			n += to - from
 		}
@@ -67,8 +69,8 @@ func (d *Dense) store(route int, payload *link.Buffer, at int) int {
 	switch values := kernel.View[float32](payload.B)[at:][:to-from]; {
 	case d.frozen.pushes == 0:
 		clear(values)
-	case d.loan != nil:
-		payload.Store(at, d.loan[from:to])
+	case d == d.batch.lender:
+		payload.Store(at, d.batch.loan[from:to])
 	case d.mean:
 		kernel.Scale(values, 1/float32(d.frozen.pushes), d.frozen.values[from:to])
 	default:
@@ -120,23 +122,21 @@ func (b *DenseBatch) install(route int, call *link.Call) error {
 	if answer == nil {
 		return err
 	}
-	for _, d := range b.variables {
-		span, err := d.part(route, answer)
-		if err != nil {
-			return err
-		}
-		from, to := d.span(route)
-		if call.Reply.Coded {
-			d.snapshot.mu.Lock()
-			kernel.Add(d.snapshot.values[from:to], span)
-			d.snapshot.mu.Unlock()
-			continue
-		}
-		if d.snapshot.Write(from, span); d.out != nil {
-			store(d.out, from, span)
+	span, err := b.all.part(route, answer)
+	if err != nil {
+		return err
+	}
+	from, _ := b.all.span(route)
+	if call.Reply.Coded {
+		b.all.snapshot.add(from, span)
+		return nil
+	}
+	if b.all.snapshot.Write(from, span); b.lender != nil {
+		if span, err = b.lender.part(route, answer); err == nil {
+			store(b.out, from, span)
 		}
 	}
-	return nil
+	return err
 }
 
 // refuse forgets what compression held back, which may not be finite either.

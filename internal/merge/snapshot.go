@@ -9,15 +9,17 @@ import (
 // Snapshot is the newest values of a dense variable that have reached this trainer.
 // Each partition's span is read and written whole.
 type Snapshot struct {
-	mu     sync.RWMutex
+	mu     *sync.RWMutex // shared by fused variables
 	values []float32
 }
 
 // NewSnapshot copies values.
-func NewSnapshot(values []float32) *Snapshot { return &Snapshot{values: copyInto(nil, values)} }
+func NewSnapshot(values []float32) *Snapshot {
+	return &Snapshot{new(sync.RWMutex), copyInto(nil, values)}
+}
 
 // EmptySnapshot has n zeros.
-func EmptySnapshot(n int) *Snapshot { return &Snapshot{values: make([]float32, n)} }
+func EmptySnapshot(n int) *Snapshot { return &Snapshot{new(sync.RWMutex), make([]float32, n)} }
 
 // Len returns the number of values.
 func (s *Snapshot) Len() int { return len(s.values) }
@@ -36,6 +38,13 @@ func (s *Snapshot) Write(offset int, span []float32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	store(s.values, offset, span)
+}
+
+// add adds a change to the span at offset.
+func (s *Snapshot) add(offset int, change []float32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kernel.Add(s.values[offset:][:len(change)], change)
 }
 
 // streamValues is the size from which a variable is unlikely to be in the cache when it is next written.

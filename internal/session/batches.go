@@ -54,6 +54,16 @@ func (s *Session) batch(declarations []Declaration, bindings []*Binding) (batche
 			batches = append(batches, b.Batch)
 		}
 	}
+	for _, batch := range shared {
+		if dense, ok := batch.(*merge.DenseBatch); ok {
+			dense.Seal()
+		}
+	}
+	for _, b := range bindings {
+		if dense, ok := b.Dense.(*merge.Dense); ok {
+			b.Snapshot = dense.Snapshot()
+		}
+	}
 	return batches, nil
 }
 

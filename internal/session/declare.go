@@ -22,7 +22,7 @@ type Declaration struct {
 	// Mode is nil for Async.
 	Mode        *wire.Mode
 	Compression merge.Compression
-	// Snapshot has a dense variable's first values, and receives the job's. A reader may leave it nil.
+	// Snapshot has a dense variable's first values. The binding's, which may be the same, receives the job's. A reader may leave it nil.
 	Snapshot *merge.Snapshot
 }
 
