@@ -25,12 +25,13 @@ def zeros(shape: list[int]) -> Tensor:
 
 @torch.jit.script
 def push_pull(w: RRef[Tensor], grad: Tensor) -> Tensor:
-    return w.local_value().sub_(grad)
+    values: Tensor = w.local_value()
+    return values.sub_(grad)
 
 
 @torch.jit.script
 def pull(table: RRef[Tensor], ids: Tensor) -> Tensor:
-    return table.local_value().index_select(0, ids)
+    return torch.index_select(table.local_value(), 0, ids)
 
 
 @torch.jit.script
@@ -80,7 +81,7 @@ class Sparse(turns.Work):
         self.ids = [torch.tensor(batch) for batch in self.batches]
         self.grads = torch.from_numpy(np.tile(turns.ROW_GRAD, (turns.BATCH_IDS, 1)))
         self.table = remote_zeros(turns.ROWS, turns.DIM)
-        self.call = {"plain": sparse_step, "scripted caller": torch.jit.script(sparse_step), "distinct ids": distinct_step}[way]
+        self.call: Any = {"plain": sparse_step, "scripted caller": torch.jit.script(sparse_step), "distinct ids": distinct_step}[way]
 
     def step(self) -> None:
         self.rows = self.call(self.table, self.ids[self.steps % len(self.ids)], self.grads)
@@ -100,7 +101,7 @@ def main() -> None:
         _channels=[channel],
     )
     serves = os.fork() == 0
-    rpc.init_rpc("server" if serves else "trainer", rank=int(serves), world_size=2, rpc_backend_options=options)
+    rpc.init_rpc("server" if serves else "trainer", rank=int(serves), world_size=2, rpc_backend_options=options)  # type: ignore[no-untyped-call]
     if serves:
         rpc.shutdown()  # which waits for the trainer
     else:

@@ -58,6 +58,7 @@ type Conn struct {
 	outbox queue
 	sent   map[uint64]*Call // calls written in full and not yet answered
 	credit int
+	queued int       // bytes of payloads since the last write
 	signal frameKind // a beat or a goodbye that is due
 	corked bool      // whether the reader will flush before it next waits,
 	also   []*Conn   // and these too
@@ -175,11 +176,12 @@ func (c *Conn) raise(signal frameKind) {
 }
 
 // enqueue queues a call on the calling side, and its answer on the shard's.
-// It reports whether the reader is about to flush.
-func (c *Conn) enqueue(call *Call) (corked bool) {
+// It reports whether the reader is about to flush, and whether there is enough for the other end to start on meanwhile.
+func (c *Conn) enqueue(call *Call) (corked, full bool) {
 	call.started, call.offset = false, 0
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	heap.Push(&c.outbox, call)
-	return c.corked
+	c.queued += len(call.Body.Bytes()) + len(call.Answer.Bytes())
+	return c.corked, c.queued >= smallBytes
 }

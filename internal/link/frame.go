@@ -51,6 +51,14 @@ func (f frame) padding() int {
 	return -(prefixSize + f.header) & 63
 }
 
+// head returns the bytes of the frame that reader.begin reads.
+func (f frame) head() int {
+	if f.kind == frameStart && f.chunk == f.payload {
+		return f.size() - f.chunk
+	}
+	return f.size()
+}
+
 // size returns the bytes of the whole frame.
 func (f frame) size() int {
 	if f.kind == frameLent {

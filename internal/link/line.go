@@ -28,7 +28,8 @@ func (l *Line) Send(call *Call) {
 	switch {
 	case err != nil:
 	case conn != nil:
-		conn.enqueue(call)
+		_, full := conn.enqueue(call)
+		corked = corked && !full
 	default:
 		l.parked = append(l.parked, call)
 	}

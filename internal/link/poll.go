@@ -106,7 +106,7 @@ func Poll(targets []Target, done func() bool) {
 		}
 		progress := func() (moved bool) {
 			for _, r := range readers {
-				moved = r.readWhole() || moved
+				moved = r.readSome() || moved
 			}
 			return moved || done()
 		}
@@ -121,17 +121,33 @@ func Poll(targets []Target, done func() bool) {
 	}
 }
 
-// readWhole reads the next frame, if that needs no waiting.
-func (r *reader) readWhole() bool {
-	if r.ctx.Err() != nil || !r.source.peek(r.prefix[:]) {
+// readSome reads what it can of the next frame without waiting, and reports whether that was anything.
+// A payload is read as it comes, while the other end is still writing it.
+func (r *reader) readSome() (moved bool) {
+	if r.ctx.Err() != nil {
 		return false
 	}
-	if f, err := parseFrame(&r.prefix); err == nil && !r.source.holds(f.size()) {
-		return false
+	var err error
+	if r.begun == nil {
+		if !r.source.peek(r.prefix[:]) {
+			return false
+		}
+		if f, err := parseFrame(&r.prefix); err == nil && !r.source.holds(f.head()) {
+			return false
+		}
+		moved, err = true, r.begin()
 	}
-	if err := r.frame(); err != nil {
+	for n := 0; err == nil && len(r.unread) > 0 && r.source.holds(1); r.unread = r.unread[n:] {
+		n, err = r.stream.Read(r.unread)
+		moved = true
+		r.heard.Store(true)
+	}
+	if err == nil && r.begun != nil && len(r.unread) == 0 {
+		err = r.frame()
+	}
+	if err != nil {
 		r.cancel(err)
 	}
 	r.release()
-	return true
+	return moved
 }

@@ -39,6 +39,8 @@ type reader struct {
 	scratch []byte
 	partial map[uint64]*arrival // payloads with chunks to come
 	answer  func(*Call)
+	begun   *Call  // whose payload Poll has left,
+	unread  []byte // with this much to come
 	holding bool
 	feeds   bool // whether entries for a backup have come
 }
@@ -78,7 +80,24 @@ func (r *reader) run() {
 	}
 }
 
+// frame reads the next one, or the rest of one that Poll has begun.
 func (r *reader) frame() error {
+	if r.begun == nil {
+		if err := r.begin(); err != nil || r.begun == nil {
+			return err
+		}
+	}
+	if err := r.fill(r.unread); err != nil {
+		return err
+	}
+	call := r.begun
+	r.begun, r.unread = nil, nil
+	r.deliver(call)
+	return nil
+}
+
+// begin reads a frame, but leaves a payload that is all in it unread.
+func (r *reader) begin() error {
 	if err := r.fill(r.prefix[:]); err != nil {
 		return err
 	}
@@ -165,15 +184,12 @@ func (r *reader) start(f frame, encoded []byte) error {
 	if f.payload > 0 {
 		*payload = NewBuffer(room(f.payload, f.chunk))
 	}
-	if err := r.fill((*payload).Bytes()[:f.chunk]); err != nil {
-		return err
-	}
-	if f.chunk < f.payload {
-		r.partial[f.id] = &arrival{call, payload, f.chunk, f.payload}
+	if f.chunk == f.payload {
+		r.begun, r.unread = call, (*payload).Bytes()
 		return nil
 	}
-	r.deliver(call)
-	return nil
+	r.partial[f.id] = &arrival{call, payload, f.chunk, f.payload}
+	return r.fill((*payload).B[:f.chunk])
 }
 
 func (r *reader) more(f frame) error {
@@ -250,7 +266,7 @@ func (c *Conn) answer(call *Call) {
 	}
 	urgent := call.Priority == Control || len(call.Answer.Bytes()) >= smallBytes
 	via := call.relay(call.Answer)
-	if corked := c.enqueue(call); (urgent || !corked) && (via == c || !via.willFlush(c)) {
+	if corked, full := c.enqueue(call); (urgent || full || !corked) && (via == c || !via.willFlush(c)) {
 		c.flush()
 	}
 }

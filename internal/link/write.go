@@ -12,8 +12,10 @@ import (
 const (
 	// burstBytes is how much one write gathers before priorities are looked at again.
 	burstBytes = 256 << 10
-	// smallBytes is the size below which a payload is worth copying, or holding back, to share a write.
+	// smallBytes is the size below which a payload is worth holding back to share a write.
 	smallBytes = 32 << 10
+	// copiedBytes is that below which it is also worth copying next to its header.
+	copiedBytes = 8 << 10
 	// relayBytes is that for a frame that another causes. It covers a call's share of a table.
 	relayBytes = 2 * smallBytes
 	// inlineBursts bounds the writing that a caller does for others.
@@ -64,6 +66,7 @@ func (c *Conn) gather() bool {
 	b.reset()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.queued = 0
 	for len(c.outbox) > 0 && b.bytes < burstBytes {
 		call := c.outbox[0]
 		if c.credit <= 0 && call.Cost() > 0 {
@@ -139,7 +142,7 @@ func (b *burst) add(call *Call, message header, payload *Buffer, shared *arena) 
 			return err
 		}
 	}
-	if len(chunk) < smallBytes {
+	if len(chunk) < copiedBytes {
 		b.copied = append(b.copied, chunk...)
 	} else {
 		b.cut()
