@@ -57,10 +57,6 @@ func TestREADME(t *testing.T) {
 	t.Run("install and run a cluster", func(t *testing.T) {
 		bin, work := t.TempDir(), t.TempDir()
 		shell(t, checkout, block(t, "go install"), "GOBIN="+bin)
-		clicks := "clicked,city\n" + strings.Repeat("1,Lyon\n0,Oslo\n", 200)
-		if err := os.WriteFile(filepath.Join(work, "clicks.csv"), []byte(clicks), 0o600); err != nil {
-			t.Fatal(err)
-		}
 		// The shard is the first command that the script leaves running.
 		script := strings.Replace(block(t, "braid shard"), " &\n", " & trap \"kill $!\" EXIT\n", 1)
 		said := shell(t, work, script, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
