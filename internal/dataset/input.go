@@ -87,12 +87,11 @@ func (p *parquetLines) next() ([]byte, error) {
 		if len(p.line)+len(cell) > MaxLine {
 			return nil, invalid("%v is longer than the limit of %d MiB; leave out column %s", p.at, MaxLine>>20, show(p.file.Columns[i].Name))
 		}
-		if p.file.Columns[i].Text && (bytes.IndexByte(cell, ',') >= 0 || bytes.IndexByte(cell, '"') >= 0) {
-			p.line = appendQuoted(p.line, cells[i:i+1], ',')
-		} else {
-			p.line = append(p.line, cell...)
-		}
-		p.line = append(p.line, ',')
+		p.line = append(append(p.line, cell...), ',')
+	}
+	if bytes.Count(p.line, []byte{','}) > len(cells) || bytes.IndexByte(p.line, '"') >= 0 {
+		p.line = appendQuoted(p.line[:0], cells, ',')
+		return p.line, nil
 	}
 	return p.line[:len(p.line)-1], nil
 }

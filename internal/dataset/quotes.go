@@ -112,10 +112,14 @@ func (r *rows) unclosed(line int) error {
 	return invalid(`%v opens a quote that is never closed; close it, or quote the cell and double the quotes in it ("")`, place{path: r.path, line: line})
 }
 
+// appendQuoted spells cells as a row of CSV.
 func appendQuoted(row []byte, cells [][]byte, separator byte) []byte {
 	for _, cell := range cells {
-		row = append(append(row, '"'), bytes.ReplaceAll(cell, []byte(`"`), []byte(`""`))...)
-		row = append(row, '"', separator)
+		row = append(row, '"')
+		for i := bytes.IndexByte(cell, '"'); i >= 0; i = bytes.IndexByte(cell, '"') {
+			row, cell = append(append(row, cell[:i+1]...), '"'), cell[i+1:]
+		}
+		row = append(append(row, cell...), '"', separator)
 	}
 	return row[:len(row)-1]
 }
