@@ -29,6 +29,7 @@ inspect" shows how DATA is read. Give every trainer the same DATA: each takes it
 	flags.IntVar(&cfg.Dim, "dim", 8, "factors of each feature, with --model fm")
 	flags.Float64Var(&cfg.Rate, "rate", 0, "learning rate (default 1.5/√F, for F features in an example)")
 	l2 := flags.Float64("l2", 0, "penalty on the squared weights; liblinear's 1/C (default F/6.25, at least 1)")
+	flags.Float64Var(&cfg.BatchScale, "batch-scale", 1, "multiplies the size of batches: larger ones are faster, until the weights swing")
 	addSourceFlags(cmd, &cfg.Source)
 	addColumnFlags(cmd, &cfg.Options)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
@@ -40,6 +41,8 @@ inspect" shows how DATA is read. Give every trainer the same DATA: each takes it
 			return invalid("--dim is the size of a factorization machine; add --model fm")
 		case flags.Changed("rate") && cfg.Rate == 0:
 			return invalid("--rate must be a positive number such as 0.1, got 0")
+		case cfg.BatchScale == 0:
+			return invalid("--batch-scale must be a positive number such as 4, got 0")
 		case flags.Changed("l2"):
 			cfg.L2 = l2
 		}

@@ -57,11 +57,15 @@ func (s *spec) factorsConfig(c Config, seed uint64) sparse.Config {
 // fade returns the weight of the gradients once a share of training is done.
 func fade(done float64) float32 { return float32(min(1, (1-done)/fadeShare)) }
 
+const minBatchScale, maxBatchScale = 0.1, 64
+
+func (c Config) batchScale() float64 { return cmp.Or(c.BatchScale, 1) }
+
 // batchSize returns how many examples a worker takes, once the job has seen so many. Training is
 // stable while the examples whose gradients are under way, times the step size, stay below a bound;
 // and the step size falls as the root of the examples seen.
-func (s *spec) batchSize(seen int64, workers int) int {
-	size := 8 * math.Sqrt(float64(seen)/s.Size) / float64(workers)
+func (s *spec) batchSize(c Config, seen int64, workers int) int {
+	size := 8 * c.batchScale() * math.Sqrt(float64(seen)/s.Size) / float64(workers)
 	if s.Dim > 0 {
 		size /= 2 // a step on both factors of a pair moves the logit twice
 	}
@@ -72,13 +76,13 @@ func (s *spec) batchSize(seen int64, workers int) int {
 const exchanges, leastExchanges = 100, 50
 
 // localDefaults spaces exchanges by the steps that batchSize makes of a trainer's examples.
-func (s *spec) localDefaults(rows int64, run models.Run) models.Defaults {
+func (s *spec) localDefaults(c Config, rows int64, run models.Run) models.Defaults {
 	examples := rows * int64(run.Epochs) / int64(run.Parts)
-	steps := 2 * examples / int64(s.batchSize(examples, run.Crowd()))
+	steps := 2 * examples / int64(s.batchSize(c, examples, run.Crowd()))
 	return models.Defaults{Steps: int(steps / exchanges), MaxSteps: int(steps / leastExchanges), Outer: optim.SGD{Rate: 1}}
 }
 
-// batchWords bounds the memory of a batch and of its rows.
+// batchWords bounds the memory of a batch and of its rows, before --batch-scale.
 func (s *spec) batchWords() int { return (1 << 20) / max(s.Dim, 16) }
 
 const (

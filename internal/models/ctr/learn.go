@@ -162,7 +162,7 @@ func (l *learner) deal(w *worker) (progress float64) {
 	l.dealing.Lock()
 	defer l.dealing.Unlock()
 	w.examples, w.lots = w.examples[:0], w.lots[:0]
-	for size, room := 1, l.spec.batchWords(); len(w.examples) < size && room > 0 && !l.run.Stopping(); {
+	for size, room := 1, int(float64(l.spec.batchWords())*l.cfg.batchScale()); len(w.examples) < size && room > 0 && !l.run.Stopping(); {
 		if l.lot == nil {
 			if l.lot, l.next = <-l.lots, 0; l.lot == nil {
 				break
@@ -171,7 +171,7 @@ func (l *learner) deal(w *worker) (progress float64) {
 		order := l.lot.order
 		if len(w.examples) == 0 {
 			progress = l.lot.chunk.At(float64(l.next) / float64(len(order)))
-			size = l.spec.batchSize(l.seen(progress), l.run.Crowd())
+			size = l.spec.batchSize(l.cfg, l.seen(progress), l.run.Crowd())
 		}
 		for ; l.next < len(order) && len(w.examples) < size && room > 0; l.next++ {
 			w.examples, room = append(w.examples, order[l.next]), room-order[l.next].words()

@@ -24,6 +24,8 @@ type Config struct {
 	Dim   int      // of the factors, under "fm"
 	Rate  float64  // 0 suits the data
 	L2    *float64 // nil suits the data
+
+	BatchScale float64 // multiplies the batch that is safe for any data; 0 is 1
 }
 
 // Model is a click model as a models.Model.
@@ -50,6 +52,8 @@ func (m *Model) Check(ctx context.Context) error {
 		return invalid("--dim must be from 1 to %d, got %d", maxDim, c.Dim)
 	case !usable(c.Rate):
 		return invalid("--rate must be a positive number such as 0.1, got %v", c.Rate)
+	case c.BatchScale != 0 && !(c.BatchScale >= minBatchScale && c.BatchScale <= maxBatchScale):
+		return invalid("--batch-scale must be from %v to %v, got %v", minBatchScale, maxBatchScale, c.BatchScale)
 	case c.L2 != nil && !usable(*c.L2):
 		return invalid("--l2 must be 0 or a positive number such as 10, got %v", *c.L2)
 	}
@@ -119,7 +123,7 @@ func (m *Model) Load(ctx context.Context, run models.Run) (chunks int, err error
 	if m.store.rows != m.rows {
 		return 0, invalid("%s: found %d rows, but part 0 found %d; give every part the same data", strings.Join(m.cfg.Paths, ", "), m.store.rows, m.rows)
 	}
-	options := run.Options(m.spec.localDefaults(m.rows, run))
+	options := run.Options(m.spec.localDefaults(m.cfg, m.rows, run))
 	if m.weights, err = run.Comm.Table(weightsTable, m.spec.weightsConfig(m.cfg, run), options...); err != nil {
 		return 0, err
 	}

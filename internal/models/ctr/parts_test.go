@@ -14,6 +14,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/braid-ml/braid/internal/dataset"
+	"github.com/braid-ml/braid/internal/models"
 	_ "github.com/braid-ml/braid/internal/seeded"
 )
 
@@ -176,6 +178,30 @@ func TestDamagedSpecIsRefused(t *testing.T) {
 	for _, change := range [][2]string{{`"version":1`, `"version":2`}, {"LIBSVM", "CSV or TSV"}, {`"knots":[1]`, `"knots":[]`}, {"}}}}", ""}} {
 		if _, err := decodeSpec([]byte(strings.Replace(whole, change[0], change[1], 1))); err == nil {
 			t.Errorf("a spec with %q was read", change[1])
+		}
+	}
+}
+
+func TestBatchScaleMultipliesBatchesAndKeepsTheExchanges(t *testing.T) {
+	s, run := &spec{Size: 64}, models.Run{Parts: 1, Threads: 1, Epochs: 1}
+	for scale, want := range map[float64]int{0: 1000, 0.5: 500, 4: 4000} {
+		c := Config{BatchScale: scale}
+		if got := s.batchSize(c, 1e6, 1); got != want {
+			t.Errorf("at scale %v a batch has %d examples, want %d", scale, got, want)
+		}
+		if got := s.localDefaults(c, 1e6, run).Steps; got != 2e6/want/exchanges {
+			t.Errorf("at scale %v an exchange comes every %d steps", scale, got)
+		}
+	}
+}
+
+func TestEncoderRemembersOnlyWhatItWouldCompute(t *testing.T) {
+	f := &features{Scale: 1, Curves: map[uint64]*curve{0: fitCurve([]float64{0, 1, 2, 50}, 3), 1: fitCurve([]float64{-9, 3, 7}, 3)}}
+	used, random := encoder{features: f}, rand.New(rand.NewPCG(1, 2))
+	for i := range 3000 {
+		e := &dataset.Example{Numbers: []dataset.Number{{ID: uint64(i % 3), Value: float64(random.IntN(1+i)) / 16}}}
+		if got, want := used.encode(e), (&encoder{features: f}).encode(e); !slices.Equal(got, want) {
+			t.Fatalf("%v gave %x, want %x", e.Numbers, got, want)
 		}
 	}
 }

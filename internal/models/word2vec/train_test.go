@@ -151,3 +151,18 @@ func TestManyWorkersOnFewWordsStayBounded(t *testing.T) {
 		})
 	}
 }
+
+func TestNegativesFollowTheirCounts(t *testing.T) {
+	v := &vocabulary{Words: strings.Fields("a b c d e"), Counts: []int64{10000, 81, 16, 1, 1}}
+	p := newPlan(Config{}, v, models.Run{Parts: 1, Threads: 1, Epochs: 1})
+	const draws = 103_700
+	got, rng := make([]float64, len(v.Words)), rand.New(rand.NewPCG(1, 2))
+	for range draws {
+		got[p.negative(rng)]++
+	}
+	for i, want := range []float64{100_000, 2700, 800, 100, 100} {
+		if math.Abs(got[i]-want) > 4*math.Sqrt(want) {
+			t.Errorf("%q came %v times, want about %v", v.Words[i], got[i], want)
+		}
+	}
+}
