@@ -137,3 +137,19 @@ func TestDrainLastsWhileAnyoneWaitsForIt(t *testing.T) {
 		t.Errorf("got %+v and %v, want the job and no loss", status, err)
 	}
 }
+
+func TestShardsThatAreAllSignalledAtOnceExit(t *testing.T) {
+	t.Parallel()
+	first, addr := startShard(t, "--replicas", "2", "--expect", "3", "--drain-timeout", "30s")
+	second, _ := startShard(t, "--join", addr, "--drain-timeout", "30s")
+	third, _ := startShard(t, "--join", addr, "--drain-timeout", "30s")
+	train, _ := word2vec(t)
+	train("--join", addr).exits(0)
+	shards := []*process{third, second, first}
+	for _, p := range shards {
+		signal(t, p.cmd.Process.Pid, syscall.SIGTERM)
+	}
+	for _, p := range shards {
+		p.exits(0)
+	}
+}

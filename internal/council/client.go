@@ -21,6 +21,7 @@ type Client struct {
 
 	mu       sync.Mutex
 	council  *wire.Council
+	ballot   Ballot
 	requests []*request
 	polls    map[string]*poll // by the shard's name
 	uneasy   int              // ticks left of troubleTicks
@@ -180,8 +181,10 @@ func (c *Client) answered(r *request, attempt *link.Call) []func() {
 }
 
 func (c *Client) pollVoters() (effects []func()) {
-	for _, voter := range c.council.GetVoters() {
-		effects = c.poll(effects, voter)
+	for _, side := range c.sides() {
+		for _, voter := range side {
+			effects = c.poll(effects, voter)
+		}
 	}
 	return effects
 }

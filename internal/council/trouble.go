@@ -83,8 +83,24 @@ func (c *Client) check(effects []func()) []func() {
 
 // verdict returns why the coordinator is lost, or nil while it may yet answer.
 func (c *Client) verdict() error {
+	for _, side := range c.sides() {
+		if err := c.outvoted(side); err != nil {
+			return err
+		}
+	}
+	if time.Duration(c.troubled)*world.Tick < c.node.Timeout() {
+		return nil
+	}
+	if leader := c.leader(); leader != nil && len(c.council.Voters) == 1 {
+		return protocol.LostShard(leader, "no answer for "+c.node.Timeout().String())
+	}
+	return protocol.Errorf(protocol.ErrShardLost, "no majority of the coordinator's voters has answered for %v: %s", c.node.Timeout(), c.voters())
+}
+
+// outvoted returns why these voters will have no majority again, or nil.
+func (c *Client) outvoted(voters []*wire.Shard) error {
 	var gone []error
-	for _, voter := range c.council.GetVoters() {
+	for _, voter := range voters {
 		if c.gone(voter.Name) {
 			gone = append(gone, c.polls[voter.Name].failure)
 		}
@@ -95,20 +111,13 @@ func (c *Client) verdict() error {
 		}
 	}
 	// Any shard that is left gets a moment to say that there are new voters.
-	voters := len(c.council.GetVoters())
-	if len(gone) > 0 && (2*len(gone) >= voters && c.troubled > 2*troubleTicks || len(gone) >= voters && len(c.others()) == 0) {
-		if errors.Is(gone[0], protocol.ErrUnreachable) {
-			return gone[0]
-		}
-		return protocol.Errorf(protocol.ErrShardLost, "%v, and the coordinator with it", gone[0])
-	}
-	if time.Duration(c.troubled)*world.Tick < c.node.Timeout() {
+	switch lost := 2*len(gone) >= len(voters) && c.troubled > 2*troubleTicks || len(gone) >= len(voters) && len(c.others()) == 0; {
+	case len(gone) == 0 || !lost:
 		return nil
+	case errors.Is(gone[0], protocol.ErrUnreachable):
+		return gone[0]
 	}
-	if leader := c.leader(); leader != nil && len(c.council.Voters) == 1 {
-		return protocol.LostShard(leader, "no answer for "+c.node.Timeout().String())
-	}
-	return protocol.Errorf(protocol.ErrShardLost, "no majority of the coordinator's voters has answered for %v: %s", c.node.Timeout(), c.voters())
+	return protocol.Errorf(protocol.ErrShardLost, "%v, and the coordinator with it", gone[0])
 }
 
 func (c *Client) voters() (list string) {

@@ -142,6 +142,7 @@ func (h *Host) tick() {
 	}
 	if h.ticks++; h.stay != nil {
 		h.council.Tick()
+		h.client.Consult(h.council.Ballot())
 		h.answerPings(func(p ping) bool { return p.due <= h.ticks })
 		if h.ticks%pollTicks == 0 {
 			h.answerPolls()
