@@ -11,7 +11,7 @@ spec:
   backoffLimit: 12
   # A trainer saves and exits with 0 on SIGTERM. This counts a deleted pod as failed, and replaces it.
   podReplacementPolicy: TerminatingOrFailed
-  # Part 0 saves the model, once all the data is done. A part that is replaced too late would wait for ever.
+  # Part 0 saves the model, once all the data is done. Another part that is replaced after that would wait for a next run.
   successPolicy:
     rules:
       - succeededIndexes: "0"

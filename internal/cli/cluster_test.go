@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"encoding/json"
 	"net"
 	"os"
 	"path/filepath"
@@ -243,4 +244,30 @@ func TestInterruptedPartZeroSavesWhileOthersTrain(t *testing.T) {
 		checkSaved(t, out, true)
 	}
 	first.await("saved without waiting any longer: part 1/2")
+}
+
+func TestPartZeroThatComesBackAfterTheOthersSaves(t *testing.T) {
+	t.Parallel()
+	_, addr := startShard(t, "--timeout", "2s") // after which it gives up the part that is killed
+	train, out := word2vec(t)
+
+	first := train("--join", addr, "--part", "0/2", "--epochs", "20")
+	first.await("waiting.* trainers .* to join")
+	signal(t, first.cmd.Process.Pid, syscall.SIGSTOP)
+	second := train("--join", addr, "--part", "1/2")
+	second.await("^joined")
+	signal(t, first.cmd.Process.Pid, syscall.SIGKILL) // it was frozen, so it cannot have saved
+	second.exits(0)
+	checkSaved(t, out, false)
+
+	again := train("--join", addr, "--part", "0/2", "--epochs", "20", "--resume", "--timeout", "3s")
+	again.exits(0)
+	again.await("all the data was done")
+	var r result
+	if err := json.Unmarshal([]byte(again.stdout.String()), &r); err != nil || r.Interrupted || r.Chunks == 0 || r.Done != r.Chunks || r.MissingParts != nil {
+		t.Errorf("got %+v and %v, want a whole run", r, err)
+	}
+	checkLearned(t, out)
+
+	train("--join", addr, "--part", "1/2", "--resume").await("waiting for part 0")
 }

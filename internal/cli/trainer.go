@@ -131,7 +131,7 @@ func (t *trainer) work(ctx, interrupt context.Context) (*result, error) {
 	run := models.Run{
 		Comm: t.comm, Part: t.part, Parts: t.parts, Threads: t.threads, Epochs: t.epochs, Seed: t.seed,
 		EpochsGiven: t.epochsGiven, Mode: t.mode, Compression: t.compression, Present: func() int { return int(t.board.present.Load()) },
-		Out: t.out, Interrupted: interrupt.Done(), Progress: t.progress, Log: t.log,
+		Patience: t.timeout, Out: t.out, Interrupted: interrupt.Done(), Progress: t.progress, Log: t.log,
 	}
 	own, err := t.train(ctx, interrupt, &run)
 	if err == nil && own.Interrupted && t.part == 0 && t.child == nil {
@@ -189,7 +189,7 @@ func (t *trainer) train(ctx, interrupt context.Context, run *models.Run) (own ta
 		cancel()
 	}()
 	ready, err := run.UntilInterrupted(training, func(ctx context.Context) error { return t.open(ctx, run) })
-	if begun.Store(true); ready {
+	if begun.Store(true); ready && !t.feed.Alone {
 		own.Examples, err = t.model.Train(training, *run, t.feed)
 	}
 	own.Interrupted = interrupt.Err() != nil
@@ -199,7 +199,7 @@ func (t *trainer) train(ctx, interrupt context.Context, run *models.Run) (own ta
 	} else if own.Interrupted && errors.Is(err, context.Canceled) {
 		err = nil
 	}
-	if err == nil && ready {
+	if err == nil && ready && !t.feed.Alone {
 		err = run.PastFence(func() error { return t.comm.Flush(ctx) })
 	}
 	if err == nil && !own.Interrupted {
@@ -242,7 +242,10 @@ func (t *trainer) conclude(ctx, interrupt context.Context, run models.Run, began
 	}
 	waiting, cancel := after(interrupt, grace)
 	defer cancel()
-	err := t.comm.Barrier(waiting, "all parts to finish")
+	var err error
+	if !t.feed.Alone {
+		err = t.comm.Barrier(waiting, "all parts to finish")
+	}
 	gaveUp := err != nil && waiting.Err() != nil
 	if err != nil && !gaveUp {
 		return nil, err
@@ -268,6 +271,8 @@ func (t *trainer) conclude(ctx, interrupt context.Context, run models.Run, began
 	t.savePage(ctx, res, reports)
 	switch {
 	case missing == "":
+	case t.feed.Alone: // they finished in the earlier run
+		res.MissingParts = nil
 	case gaveUp:
 		t.log.Warn("saved without waiting any longer: " + missing)
 	default:

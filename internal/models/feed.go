@@ -14,6 +14,9 @@ import (
 type Feed struct {
 	// Start is the job's progress when this trainer came.
 	Start communicator.DataProgress
+	// Alone says that all chunks were done by then, and that the other parts have not come back.
+	// Nothing that waits for them may be called: no lease, step or barrier.
+	Alone bool
 
 	run      Run
 	plan     plan
@@ -41,8 +44,24 @@ func newFeed(ctx context.Context, run Run, p plan, chunks int) (f *Feed, err err
 		return nil, err
 	}
 	f.band = f.Start.Done / run.Parts
+	if f.Start.Done == f.Start.Chunks {
+		return f, f.awaitParts(ctx)
+	}
 	f.reserved, err = f.take(f.data.TryLease(ctx))
 	return f, err
+}
+
+// awaitParts is for a run whose data is done and whose model is not saved. Parts that have finished may never
+// come back. But if all were started again, one that came after the save would wait for the next run.
+func (f *Feed) awaitParts(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, f.run.Patience)
+	defer cancel()
+	_, _, err := f.data.TryLease(limited)
+	if f.Alone = err != nil && limited.Err() != nil && ctx.Err() == nil; f.Alone {
+		f.run.Log.Info(fmt.Sprintf("all the data was done in an earlier run, so this part ends without those that have not come back in %v", f.run.Patience))
+		return nil
+	}
+	return err
 }
 
 func (f *Feed) take(number int, ok bool, err error) (*Chunk, error) {

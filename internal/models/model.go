@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/braid-ml/braid/communicator"
 )
@@ -49,6 +50,9 @@ type Run struct {
 	Threads, Epochs int
 	EpochsGiven     bool // if not, an unfinished job's stand without a word
 	Seed            uint64
+
+	// Patience is how long to wait for the other parts of a run that has only its save left.
+	Patience time.Duration
 
 	// Mode is as the flags say. The model chooses the settings that are zero, and the compression if that is nil.
 	Mode        communicator.Mode

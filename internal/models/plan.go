@@ -92,11 +92,16 @@ func makePlan(ctx context.Context, run Run, job communicator.JobInfo, size Size)
 
 // awaitPlan waits until part 0 has replaced the plan of any earlier run.
 func awaitPlan(ctx context.Context, run Run, job communicator.JobInfo, _ Size) (plan, error) {
+	remind := time.NewTimer(5 * time.Second)
+	defer remind.Stop()
 	for {
 		if p, err := readPlan(ctx, run); err != nil || p.Run == job.Run {
 			return p, err
 		}
 		select {
+		case <-remind.C:
+			run.Log.Warn("waiting for part 0 to begin a run, since the last one is over; start it too, or stop this part", "job", job.Name)
+			remind.Reset(time.Minute)
 		case <-time.After(100 * time.Millisecond):
 		case <-ctx.Done():
 			return plan{}, ctx.Err()
