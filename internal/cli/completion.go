@@ -3,12 +3,14 @@ package cli
 import (
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/braid-ml/braid/internal/admin"
+	"github.com/braid-ml/braid/internal/status"
 	"github.com/braid-ml/braid/internal/wire"
 )
 
@@ -69,7 +71,9 @@ func completeFlags(cmd *cobra.Command) {
 }
 
 func (f *networkFlags) completeJob(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	return f.glance(cmd, args).GetJobs(), cobra.ShellCompDirectiveNoFileComp
+	// Shells read a tab or a line end as the end of a name, and would offer what may be another job's.
+	unprintable := func(job string) bool { return status.Plain(job) != job }
+	return slices.DeleteFunc(f.glance(cmd, args).GetJobs(), unprintable), cobra.ShellCompDirectiveNoFileComp
 }
 
 func (f *networkFlags) completeShard(cmd *cobra.Command, args []string, _ string) (addrs []string, _ cobra.ShellCompDirective) {
@@ -80,7 +84,7 @@ func (f *networkFlags) completeShard(cmd *cobra.Command, args []string, _ string
 }
 
 // glance returns the cluster's status, or nil if the argument has been given or no cluster answers at once.
-func (f *networkFlags) glance(cmd *cobra.Command, args []string) (status *wire.Status) {
+func (f *networkFlags) glance(cmd *cobra.Command, args []string) (seen *wire.Status) {
 	if len(args) > 0 {
 		return nil
 	}
@@ -89,8 +93,8 @@ func (f *networkFlags) glance(cmd *cobra.Command, args []string) (status *wire.S
 	cmd.SetContext(ctx)
 	cmd.SetErr(io.Discard)
 	_ = f.visit(cmd, func(c *admin.Cluster) (err error) {
-		status, err = c.Status(ctx)
+		seen, err = c.Status(ctx)
 		return err
 	})
-	return status
+	return seen
 }
