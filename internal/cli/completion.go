@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"io"
+	"regexp"
 	"slices"
 	"time"
 
@@ -10,7 +11,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/braid-ml/braid/internal/admin"
-	"github.com/braid-ml/braid/internal/status"
 	"github.com/braid-ml/braid/internal/wire"
 )
 
@@ -70,10 +70,12 @@ func completeFlags(cmd *cobra.Command) {
 	}
 }
 
+// needsQuotes matches the names that are not offered. Cobra's script for bash puts what several have
+// in common on the line as it is, where it would run, and it cuts a name at a tab or a line end.
+var needsQuotes = regexp.MustCompile(`[^\pL\pM\pN._:/@+,=-]`)
+
 func (f *networkFlags) completeJob(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	// Shells read a tab or a line end as the end of a name, and would offer what may be another job's.
-	unprintable := func(job string) bool { return status.Plain(job) != job }
-	return slices.DeleteFunc(f.glance(cmd, args).GetJobs(), unprintable), cobra.ShellCompDirectiveNoFileComp
+	return slices.DeleteFunc(f.glance(cmd, args).GetJobs(), needsQuotes.MatchString), cobra.ShellCompDirectiveNoFileComp
 }
 
 func (f *networkFlags) completeShard(cmd *cobra.Command, args []string, _ string) (addrs []string, _ cobra.ShellCompDirective) {

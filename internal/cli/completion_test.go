@@ -27,11 +27,12 @@ func TestBashCompletesNamesAsText(t *testing.T) {
 	if _, err := os.Stat(bashCompletion); err != nil {
 		t.Skip("it needs the package bash-completion")
 	}
-	const job = `my job's $(touch ran) *`
+	const job = "mädchen-1.5"
 	_, addr := startShard(t)
 	train, _ := word2vec(t)
-	train("--join", addr, "--job", job).exits(0)
-	train("--join", addr, "--job", "more\tthan\none").exits(0)
+	for _, name := range []string{job, "more\tthan\none", "my $(touch ran)"} {
+		train("--join", addr, "--job", name).exits(0)
+	}
 	dir := t.TempDir()
 	for line, want := range map[string][]string{
 		"braid dr":                   {"drain", "drop"},

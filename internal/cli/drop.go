@@ -7,6 +7,7 @@ import (
 
 	"github.com/braid-ml/braid/internal/admin"
 	"github.com/braid-ml/braid/internal/protocol"
+	"github.com/braid-ml/braid/internal/status"
 )
 
 func dropCommand() *cobra.Command {
@@ -34,7 +35,7 @@ A shard that starts with --restore brings the job back from those.`,
 				}
 				saved := "the cluster knew of no checkpoint"
 				if was.GetSaved() != "" {
-					saved = "its last checkpoint is " + was.GetSaved()
+					saved = "its last checkpoint is " + status.Plain(was.GetSaved())
 				}
 				_, err = fmt.Fprintf(cmd.OutOrStdout(), "dropped job %q at step %d; %s\n", job, was.GetStep(), saved)
 				return err

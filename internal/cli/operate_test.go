@@ -22,7 +22,7 @@ func succeeds(t *testing.T, pattern string, args ...string) string {
 func TestRunningJobIsSavedAndDroppedOnlyByForce(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	secret, saved := filepath.Join(dir, "secret"), filepath.Join(dir, "saved")
+	secret, saved := filepath.Join(dir, "secret"), filepath.Join(dir, "saved\a")
 	if err := os.WriteFile(secret, []byte("a secret for this test"), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +46,7 @@ func TestRunningJobIsSavedAndDroppedOnlyByForce(t *testing.T) {
 	if running.ended() {
 		t.Fatal("a drop that was refused has ended the trainer")
 	}
-	succeeds(t, `^dropped job "words".*its last checkpoint is .*saved`, in("drop", "words", "--force")...)
+	succeeds(t, `^dropped job "words".*its last checkpoint is ".*saved\\a`, in("drop", "words", "--force")...)
 	running.fails("dropped")
 
 	// Another cluster gets what the first had learned, since this rate teaches nothing.
