@@ -95,6 +95,7 @@ func (h *Host) Send(call *link.Call) {
 	case wire.Op_OP_CONTROL, wire.Op_OP_COUNCIL, wire.Op_OP_TELL, wire.Op_OP_PING, wire.Op_OP_RAFT, wire.Op_OP_DRAIN:
 		h.post(call)
 	default:
+		call.Body = call.Body.Readable() // a call from this process may have been made for a socket
 		h.routes.RLock()
 		c := h.copies[call.Request.Partition]
 		h.routes.RUnlock()

@@ -15,6 +15,7 @@ type Buffer struct {
 
 	arena *arena // nil unless B is one of its slots
 	slot  int
+	loan  *loan // if not nil, only B's length may be used
 }
 
 // Pool i holds buffers of 2^i bytes.
@@ -54,6 +55,10 @@ func (b *Buffer) Release() {
 	if b.arena != nil {
 		b.arena.holders[b.slot].Add(-1)
 		b.B, b.arena = nil, nil
+	}
+	if b.loan != nil {
+		b.loan.kept.Release()
+		b.B, b.loan.kept = nil, nil
 	}
 	b.pool.Put(b)
 }

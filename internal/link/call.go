@@ -46,7 +46,7 @@ type Call struct {
 	Attempt uint64
 
 	id      uint64
-	arena   *arena // of an inbound call's connection
+	conn    *Conn // of an inbound call
 	corked  bool
 	started bool // whether the header has left on the current connection
 	offset  int  // how much of the payload has
@@ -54,7 +54,10 @@ type Call struct {
 }
 
 // NewAnswer is Conn.NewBuffer for the way back.
-func (c *Call) NewAnswer(n int) *Buffer { return c.arena.newBuffer(n) }
+func (c *Call) NewAnswer(n int) *Buffer { return c.conn.NewBuffer(n) }
+
+// LendAnswer is Conn.Lend for the way back.
+func (c *Call) LendAnswer(data []byte) *Buffer { return c.conn.Lend(data) }
 
 // Finish hands the call back to its caller, as failed if err is not nil.
 func (c *Call) Finish(err error) {

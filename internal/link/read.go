@@ -222,7 +222,7 @@ func (r *reader) callOf(f frame, size int) (*Call, error) {
 			return nil, errors.New("the caller exceeded its credit")
 		}
 		call := inboundCalls.Get().(*Call)
-		call.id, call.held, call.arena = f.id, size, r.arena
+		call.id, call.held, call.conn = f.id, size, r.Conn
 		call.Priority, call.From, call.Done = f.priority, r.Node, r.answer
 		return call, nil
 	}

@@ -36,7 +36,7 @@ func (c *Conn) flush() {
 			return
 		}
 		// The writer will meet an error again, and act on it.
-		if err := c.stream.write(&c.burst.unsent, false); err != nil || len(c.burst.unsent) > 0 {
+		if err := c.burst.offer(c.stream); err != nil || len(c.burst.unsent) > 0 {
 			break
 		}
 	}
@@ -52,6 +52,9 @@ func (c *Conn) write() error {
 			return nil
 		}
 		for more := true; more; more = c.gather() {
+			if len(c.burst.lent) > 0 {
+				_ = c.burst.offer(c.stream) // the write that waits meets an error again
+			}
 			if err := c.stream.write(&c.burst.unsent, true); err != nil {
 				return err
 			}
@@ -112,6 +115,7 @@ type burst struct {
 	listed        int    // how much of that is in parts
 	parts, unsent net.Buffers
 	holds         []*Buffer
+	lent          []lentPart
 	bytes         int
 	carried       int // bytes, with the payloads that lie in shared memory
 }
@@ -146,7 +150,9 @@ func (b *burst) add(call *Call, message header, payload *Buffer, shared *arena) 
 		b.copied = append(b.copied, chunk...)
 	} else {
 		b.cut()
-		payload.Retain()
+		if payload.Retain(); payload.loan != nil {
+			b.lent = append(b.lent, lentPart{payload, len(b.parts)})
+		}
 		b.holds, b.parts = append(b.holds, payload), append(b.parts, chunk)
 	}
 	b.bytes += prefixSize + f.header + len(chunk)
@@ -166,7 +172,7 @@ func (b *burst) reset() {
 		buffer.Release()
 	}
 	clear(b.holds)
-	*b = burst{copied: b.copied[:0], parts: b.parts[:0], holds: b.holds[:0]}
+	*b = burst{copied: b.copied[:0], parts: b.parts[:0], holds: b.holds[:0], lent: b.lent[:0]}
 }
 
 // consume drops n bytes from the front of parts.

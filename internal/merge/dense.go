@@ -208,5 +208,9 @@ func (d *Dense) reclaim(flight uint64, grad []float32) {
 	if settled < flight && b.failure == nil {
 		d.frozen.values = copyInto(d.frozen.values, grad)
 	}
+	for i := range b.views {
+		b.views[i].lent.Recall()
+		b.views[i].lent = nil
+	}
 	b.lender, b.loan, b.out = nil, nil, nil
 }

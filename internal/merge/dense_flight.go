@@ -49,8 +49,15 @@ func (b *DenseBatch) fill(route int, call *link.Call) bool {
 	if n == 0 {
 		return true
 	}
-	// The payload is a copy, small enough to stay in cache, so a link never holds a caller's memory.
-	call.Body = b.Routes[route].Conn().NewBuffer(4 * n)
+	conn := b.Routes[route].Conn()
+	if b.lender != nil && len(r.Pieces) == 1 {
+		from, to := b.lender.span(route)
+		if call.Body = conn.Lend(kernel.Bytes(b.loan[from:to])); call.Body != nil {
+			b.views[route].lent = call.Body
+			return true
+		}
+	}
+	call.Body = conn.NewBuffer(4 * n)
 	at := 0
 	for _, d := range b.variables {
 		if sends(d) {
@@ -117,6 +124,7 @@ func (b *DenseBatch) compress(route int, call *link.Call, sends func(*Dense) boo
 }
 
 func (b *DenseBatch) install(route int, call *link.Call) error {
+	b.views[route].answered()
 	answer, room, err := b.views[route].take(call)
 	defer room.Release()
 	if answer == nil {
@@ -141,6 +149,7 @@ func (b *DenseBatch) install(route int, call *link.Call) error {
 
 // refuse forgets what compression held back, which may not be finite either.
 func (b *DenseBatch) refuse(route int, _ *link.Call) {
+	b.views[route].answered()
 	for _, d := range b.variables {
 		if from, to := d.span(route); d.owes[route] {
 			clear(d.rest[from:to])

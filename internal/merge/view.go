@@ -33,6 +33,8 @@ type view struct {
 	length  int    // of the partition, which may have pieces of other batches
 	company bool   // whether the last local movement found that others had pushed
 	asked   bool   // in this flight
+	// lent is the caller's gradient, while a PushPull's payload for the partition is unanswered.
+	lent *link.Buffer
 }
 
 // ask reports whether the flight has yet to call the partition.
@@ -40,6 +42,12 @@ func (v *view) ask(call *link.Call) bool {
 	first := !v.asked
 	v.asked, call.Request.Version = true, v.version
 	return first
+}
+
+// answered ends the loan, if there is one.
+func (v *view) answered() {
+	v.lent.Settle()
+	v.lent = nil
 }
 
 // take returns the partition's values from an answer or, if that is coded, their change. It returns nil

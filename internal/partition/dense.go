@@ -148,6 +148,12 @@ func (d *dense) showAll(call *link.Call) {
 	if d.replaying {
 		return
 	}
+	if call.Request.Exchange == nil { // so nothing more happens to the values in this call
+		if d.shown = call.LendAnswer(kernel.Bytes(d.values)); d.shown != nil {
+			call.Answer = d.shown
+			return
+		}
+	}
 	call.Answer = call.NewAnswer(4 * len(d.values))
 	call.Answer.Store(0, d.values)
 }

@@ -135,6 +135,7 @@ func (p *Partition) Tick() {
 	if p.loading != nil {
 		return
 	}
+	p.recall()
 	for round := range p.rounds(nil) {
 		p.advance(round)
 	}

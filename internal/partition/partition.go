@@ -56,7 +56,14 @@ type content interface {
 // common is what a partition shares with its content.
 type common struct {
 	account   quota.Account
-	replaying bool // whether nobody wants the call's answer
+	replaying bool         // whether nobody wants the call's answer
+	shown     *link.Buffer // the values, if they are on loan to an answer
+}
+
+// recall must come before any change to the values.
+func (c *common) recall() {
+	c.shown.Recall()
+	c.shown = nil
 }
 
 // Partition must be closed.
@@ -98,6 +105,7 @@ func New(spec *Spec) (*Partition, error) {
 
 // Configure takes the rates, modes and sessions of a newer map.
 func (p *Partition) Configure(spec *Spec) {
+	p.recall()
 	if p.loading != nil {
 		p.failure = protocol.Errorf(protocol.ErrInternal, "a map came to a partition in the middle of its image")
 		return
@@ -121,6 +129,7 @@ func (p *Partition) Handle(call *link.Call) error {
 	if p.failure != nil {
 		return p.failure
 	}
+	p.recall()
 	call.Reply.Found, p.used = p.changes(), true
 	err := p.handle(call)
 	if err != ErrKept { //nolint:errorlint // never wrapped
