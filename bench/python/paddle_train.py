@@ -95,7 +95,7 @@ def distribute(model: Words | Clicks, args: argparse.Namespace) -> None:
         for name, scale in model.scales.items():
             rule = {"sparse_optimizer": args.rule, "sparse_learning_rate": args.rate, "sparse_initial_range": scale}
             # A row's first value has a rule of its own.
-            tables[name] = {prefix + key: value for prefix in ("", "embed_") for key, value in rule.items()} | {
+            tables[name] = {prefix + key: value for prefix in ("embed_", "embedx_") for key, value in rule.items()} | {
                 "sparse_accessor_class": "DownpourSparseValueAccessor",
                 "sparse_shard_num": 10,
                 "sparse_embedx_dim": model.dim - 1,

@@ -20,7 +20,7 @@ type mode struct{ name, braid, paddle string }
 
 var (
 	wordModes = []mode{
-		{"async", "--rate 0.2", "--batch 100 --rate 0.05"},
+		{"async", "--rate 0.2", "--batch 256 --rule adagrad --rate 0.3"},
 		{"geo", "--rate 0.2", "--batch 256 --geo-steps 100 --rate 0.1"},
 	}
 	clickModes = []mode{
