@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/braid-ml/braid/bench/internal/race"
 	"github.com/braid-ml/braid/internal/gauge"
@@ -115,13 +116,15 @@ func (r rival) compare(l *lab, work string, braid race.Contender, entries []entr
 	var candidates []candidate
 	for _, e := range entries {
 		for _, way := range ways {
-			turn := func() (float64, error) { return e.ask(fmt.Sprintf("%s\t%s\t%g", order, way, l.Turn.Seconds())) }
-			c := race.Contender{Name: fmt.Sprintf("%s (%s, %s)", r.name, e.name, way), Turn: turn}
-			heat, err := race.Alternate(min(l.Rounds, 2), c)
+			turnOf := func(d time.Duration) race.Contender {
+				turn := func() (float64, error) { return e.ask(fmt.Sprintf("%s\t%s\t%g", order, way, d.Seconds())) }
+				return race.Contender{Name: fmt.Sprintf("%s (%s, %s)", r.name, e.name, way), Turn: turn}
+			}
+			heat, err := race.Alternate(min(l.Rounds, 2), turnOf(l.Turn/3))
 			if err = errors.Join(err, e.check()); err != nil {
 				return err
 			}
-			candidates = append(candidates, candidate{c, slices.Min(heat[0].Samples)})
+			candidates = append(candidates, candidate{turnOf(l.Turn), slices.Min(heat[0].Samples)})
 		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.heat, b.heat) })
