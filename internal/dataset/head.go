@@ -62,8 +62,7 @@ func readHead(l *lines, trained *Schema) (*head, error) {
 	for _, separator := range []byte("\t;,|") {
 		rows := headRows(l, separator)
 		width, share := commonestWidth(rows)
-		// Tabs are rare inside cells, so they win a tie; among the rest the widest table does.
-		if share > best || share == best && width > h.width && h.separator != '\t' {
+		if share > best || share == best && h.losesTie(separator, width, rows) {
 			best, h.separator, h.width, h.rows = share, separator, width, rows
 		}
 	}
@@ -95,6 +94,26 @@ func readHead(l *lines, trained *Schema) (*head, error) {
 	}
 	nameRowNumbers(h.rows)
 	return h, nil
+}
+
+// losesTie reports whether another separator, whose rows are as even, is the likelier. Tabs are rare inside cells,
+// so they win, and commas that could all be decimal ones lose. Among the rest the widest table wins.
+func (h *head) losesTie(separator byte, width int, rows []row) bool {
+	switch {
+	case h.separator == '\t' || width == 1:
+		return false
+	case separator == ',' && onlyDecimalCommas(h.rows):
+		return false
+	case h.separator == ',' && onlyDecimalCommas(rows):
+		return true
+	}
+	return width > h.width
+}
+
+func onlyDecimalCommas(rows []row) bool {
+	return !slices.ContainsFunc(rows, func(r row) bool {
+		return slices.ContainsFunc(r.cells, func(cell []byte) bool { return bytes.IndexByte(cell, ',') >= 0 && isWords(cell) })
+	})
 }
 
 // trySpaces takes single spaces for the separator, as NumPy and R write by default, if every row

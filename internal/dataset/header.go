@@ -196,6 +196,8 @@ func (h *head) isData(i, label int, positive string) bool {
 		return false
 	case h.labelLike(i, label):
 		return true
+	case missing(first.cell(label)): // an example without its label, unless its numbers could be names
+		return slices.ContainsFunc(first.cells, func(cell []byte) bool { _, number := parsePlain(cell); return number })
 	case len(first.cell(label)) == 1 && key == "1":
 		return false // "y" and "t" are likelier names than the only positive
 	}

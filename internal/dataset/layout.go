@@ -151,7 +151,11 @@ func (l *layout) check(in *rows, hasLabel bool) (bool, error) {
 		}
 		return false, invalid("%v has %d fields, and %s %d; correct the line, and quote any cell that holds the separator", at, len(cells), others, l.width)
 	}
-	return !l.joined || !slices.EqualFunc(cells, l.header, bytes.Equal), nil
+	return !l.repeatsHeader(cells), nil
+}
+
+func (l *layout) repeatsHeader(cells [][]byte) bool {
+	return l.joined && slices.EqualFunc(cells, l.header, bytes.Equal)
 }
 
 // plainlyExample reports whether the first cells of a row of the right width show that check would pass it.

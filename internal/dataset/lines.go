@@ -19,6 +19,9 @@ type lines struct {
 	ended   bool
 }
 
+// hole is a disk's sector that was never written. Shorter runs may be a cell's padding.
+var hole [512]byte
+
 // newLines reads lines that end in LF, CRLF or CR.
 func newLines(path string, r io.Reader) *lines {
 	scanner := bufio.NewScanner(r)
@@ -29,6 +32,8 @@ func newLines(path string, r io.Reader) *lines {
 		at.line++
 		more := scanner.Scan()
 		switch err := scanner.Err(); {
+		case more && bytes.Contains(scanner.Bytes(), hole[:]):
+			return nil, invalid("%v has a run of zero bytes, as a crash or an unfinished download leaves; copy the file again", at)
 		case more && err == nil && len(scanner.Bytes()) <= MaxLine:
 			return scanner.Bytes(), nil
 		case more && err == nil || errors.Is(err, bufio.ErrTooLong):

@@ -124,7 +124,7 @@ type cutter struct {
 func (w *walk) cutter(s *Schema, h *head, l *layout) *cutter {
 	c := &cutter{layout: l, format: s.Format, label: -1, needed: l.width}
 	if s.Format == Table {
-		c.label, l.decimals = l.positions[s.labelColumn()], h.decimals(l.width, w.Decimal, s.DecimalComma)
+		c.label, l.decimals = l.positions[s.labelColumn()], h.decimals(l, w.Decimal, s.DecimalComma)
 		// Data to predict may keep the label's column, with nothing in it.
 		c.hasLabel = !w.Unlabelled || !h.parquet && c.label >= 0 && slices.ContainsFunc(h.rows, func(r row) bool {
 			return r.line >= l.firstLine && len(r.cell(c.label)) > 0
