@@ -23,7 +23,8 @@ const (
 	// and so goes before a link's TLS too.
 	Magic = "BRAID"
 
-	minVersion, maxVersion = 2, 2
+	// The versions cover the layout of shared memory too.
+	minVersion, maxVersion = 3, 3
 	handshakeWait          = 10 * time.Second
 	maxGreeting            = 4 << 10
 	// maxBeat bounds how long a caller can stay silent and keep its connection.

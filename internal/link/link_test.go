@@ -193,10 +193,13 @@ func TestRefusalsNameBothSides(t *testing.T) {
 	_, replaced := d.Dial(t.Context(), &wire.Shard{Name: "earlier", Addr: shard.Addr, Cluster: "c"})
 	_, foreign := d.Dial(t.Context(), &wire.Shard{Name: shard.Name, Addr: shard.Addr, Cluster: "other"})
 	newer := agree(&wire.Greeting{Node: "caller", MinVersion: 3, MaxVersion: 4}, &wire.Greeting{Node: "old", MinVersion: 1, MaxVersion: 2})
+	// Version 2 ignores a ring's origin, and would read old bytes.
+	older := agree(&wire.Greeting{MinVersion: minVersion, MaxVersion: maxVersion}, &wire.Greeting{MinVersion: 2, MaxVersion: 2})
 	for _, c := range []struct {
 		err, kind error
 		text      string
 	}{
+		{older, ErrRefused, "upgrade the older"},
 		{replaced, ErrReplaced, shard.Name},
 		{foreign, ErrReplaced, "caller is in cluster other, and " + shard.Name + " in cluster c"},
 		{newer, ErrRefused, "caller speaks protocol versions 3 to 4, and old speaks 1 to 2"},

@@ -70,11 +70,11 @@ func (r *reader) run() {
 			}
 		}
 		r.release()
-		r.turn.Unlock()
 		if end != nil {
 			r.cancel(end)
 		}
-		if r.ctx.Err() != nil {
+		ended := r.ctx.Err() != nil // seen within the turn, so that no Poll is still reading into a call that will be sent again
+		if r.turn.Unlock(); ended {
 			return
 		}
 	}
