@@ -20,8 +20,9 @@ type mode struct{ name, braid, paddle string }
 
 var (
 	wordModes = []mode{
-		{"async", "--rate 0.2", "--batch 256 --rule adagrad --rate 0.3"},
-		{"geo", "--rate 0.2", "--batch 256 --geo-steps 100 --rate 0.1"},
+		// In one pass braid only ties with Paddle's score. It makes two, and both count in its time.
+		{"async", "--epochs 2 --rate 0.15", "--batch 256 --rule adagrad --rate 0.3"},
+		{"geo", "--epochs 1 --rate 0.2", "--batch 256 --geo-steps 100 --rate 0.2"},
 	}
 	clickModes = []mode{
 		{"async", "", "--batch 1024 --rule adagrad --rate 0.07"},
@@ -33,7 +34,7 @@ func (m mode) braidFlags() []string {
 	return append(strings.Fields(m.braid), "--mode", m.name, "--trainers", strconv.Itoa(trainers), "--shards", "1")
 }
 
-// Both sides make one pass over the same examples, so the ratio of their times is that of their examples a second.
+// Paddle makes one pass and braid at least one, so the ratio of their times is at most that of their examples a second.
 func (m mode) contest(model, measure string) contest {
 	return contest{model + ", " + m.name, measure, race.AtLeast(3), race.AtLeast(1)}
 }
@@ -54,7 +55,7 @@ func paddleWords(ctx context.Context, b *race.Bench) error {
 		// Paddle takes most of a minute, so it has a third of the other commands' rounds.
 		err := m.contest("word2vec", "WordSim-353").run(b, (rounds(b)+2)/3,
 			entrant{"braid", func() (float64, error) {
-				o, err := trainBraid(ctx, b, append([]string{"word2vec", corpusFile(b), "--epochs", "1"}, m.braidFlags()...)...)
+				o, err := trainBraid(ctx, b, append([]string{"word2vec", corpusFile(b)}, m.braidFlags()...)...)
 				return o.Training, err
 			}, scoreWords(modelFolder(b), "vectors.txt")},
 			entrant{"Paddle", func() (float64, error) { return trainPaddle(ctx, b, "words", rows, m) }, scoreWords(b.Temp, "result")})
