@@ -31,17 +31,14 @@ func (d Dialer) Pipe(ctx context.Context, to *wire.Shard, topic string) (*Pipe, 
 	return &Pipe{Node: o.theirs.Node, Topic: topic, stream: o.stream}, nil
 }
 
-// tune sets up the socket of a pipe, as far as the system lets it.
+// tune sets up the socket of a pipe to another host, as far as the system lets it.
 func tune(c net.Conn) {
 	tcp, ok := c.(*net.TCPConn)
-	if !ok {
+	if !ok || hostOf(c).IsLoopback() {
 		return
 	}
 	set := func(fd uintptr) {
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
-	}
-	if hostOf(c).IsLoopback() {
-		set = unpace
 	}
 	if raw, err := tcp.SyscallConn(); err == nil {
 		_ = raw.Control(set)
