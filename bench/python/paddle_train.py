@@ -141,13 +141,14 @@ def play(args: argparse.Namespace, rank: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("model", choices=["words", "clicks"])
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("--rows", type=int, required=True)
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--rate", type=float, required=True)
     parser.add_argument("--geo-steps", type=int, default=0, help="0 is async")
     parser.add_argument("--rule", default="naive", help="the server's under async: naive, which is SGD, or adagrad")
     args = parser.parse_args()
+    os.chdir(args.folder)  # Paddle leaves logs where it runs
     processes = [multiprocessing.get_context("fork").Process(target=play, args=(args, rank)) for rank in range(TRAINERS + 1)]
     for process in processes:
         process.start()
