@@ -22,7 +22,7 @@ var (
 	wordModes = []mode{
 		// In one pass braid only ties with Paddle's score. It makes two, and both count in its time.
 		{"async", "--epochs 2 --rate 0.15", "--batch 256 --rule adagrad --rate 0.3"},
-		{"geo", "--epochs 1 --rate 0.2", "--batch 256 --geo-steps 100 --rate 0.2"},
+		{"geo", "--epochs 1 --rate 0.2 --compress int8", "--batch 256 --geo-steps 100 --rate 0.2"},
 	}
 	clickModes = []mode{
 		{"async", "", "--batch 1024 --rule adagrad --rate 0.07"},
