@@ -39,11 +39,6 @@ func (e entry) check() error {
 }
 
 func (r rival) run(l *lab) error {
-	// braid's sockets choose Reno on loopback. This gives it to the rival's, in the namespace that peers run in.
-	const congestion = "/proc/sys/net/ipv4/tcp_congestion_control"
-	if usual, err := os.ReadFile(congestion); err == nil && os.WriteFile(congestion, []byte("reno"), 0) == nil {
-		l.atEnd(func() error { return os.WriteFile(congestion, usual, 0) })
-	}
 	batches, file := gauge.Zipf(gauge.Rows), filepath.Join(l.Temp, "ids")
 	err := os.WriteFile(file, kernel.Bytes(slices.Concat(batches...)), 0o666)
 	for _, link := range links {
