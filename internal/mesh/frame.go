@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	headSize = 24
+	// headSize keeps data on cache lines in a socket's buffers, which some processors fill and drain twice as fast.
+	headSize = 64
 	// maxSegment is the most data in a frame, and so how much an urgent one may have to wait behind.
 	maxSegment = 256 << 10
 	// maxFrame leaves room for the terms of a grouped operation.
@@ -22,7 +23,7 @@ const (
 type frameKind uint8
 
 const (
-	// An intent and a summand are a message of `at` bytes, padding to a multiple of 8, and data.
+	// An intent and a summand are a message of `at` bytes, padding to a multiple of headSize, and data.
 	intentFrame frameKind = iota + 1
 	summandFrame
 	// dataFrame is for the receiver's operation `op`, whose plan knows what `lane` and `at` mean.
@@ -54,8 +55,11 @@ type head struct {
 }
 
 func (h head) append(b []byte) []byte {
-	b = binary.LittleEndian.AppendUint32(append(b, byte(h.kind), h.lane, h.slot, 0), uint32(h.size))
-	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, h.op), h.at)
+	whole := [headSize]byte{byte(h.kind), h.lane, h.slot}
+	binary.LittleEndian.PutUint32(whole[4:], uint32(h.size))
+	binary.LittleEndian.PutUint64(whole[8:], h.op)
+	binary.LittleEndian.PutUint64(whole[16:], h.at)
+	return append(b, whole[:]...)
 }
 
 func parseHead(b *[headSize]byte) (head, error) {
@@ -84,7 +88,7 @@ func abort(cause error) []byte {
 	return append(head{kind: abortFrame, lane: uint8(kind), size: len(text)}.append(nil), text...)
 }
 
-func padded(n int) int { return (n + 7) &^ 7 }
+func padded(n int) int { return n + -n&(headSize-1) }
 
 // split returns the message and the data of an intent or a summand.
 func (h head) split(body []byte) (message, data []byte) { return body[:h.at], body[padded(int(h.at)):] }
