@@ -37,7 +37,7 @@ func drawSpeed(data []byte, dir string) error {
 	var names []string
 	var met, missed, targets plotter.XYs
 	for i, r := range slices.Backward(rows) {
-		peer, _, _ := strings.Cut(r.Peer.Name, ",")
+		peer, _, _ := strings.Cut(strings.Replace(r.Peer.Name, " (", ",", 1), ",") // without its settings
 		y := float64(len(rows) - 1 - i)
 		names, targets = append(names, peer+": "+r.Work), append(targets, plotter.XY{X: r.Target.AtLeast, Y: y})
 		if r.Missed {
@@ -67,7 +67,7 @@ func drawSpeed(data []byte, dir string) error {
 		p.Legend.Add(series.name, dots)
 	}
 	p.X.Min, p.X.Max = min(0.5, p.X.Min), 1.2*p.X.Max
-	p.Legend.YOffs = 4
+	p.Legend.YOffs, p.Legend.Padding, p.Y.Padding = 4, 4, 30
 	const width, line, margin = 720, 13, 10
 	return write(filepath.Join(dir, "speed.svg"), width, vg.Length(line*len(rows)+60), func(page draw.Canvas) {
 		p.Draw(draw.Crop(page, margin, -margin, margin, -margin))

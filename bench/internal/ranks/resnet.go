@@ -42,8 +42,8 @@ func gradients(ctx context.Context, b *race.Bench) error {
 			return race.Least(found...)
 		}
 		target := race.AtLeast(map[string]float64{"TCP": 2, "one host": 4}[p.name])
-		b.Speed("Best against best, "+p.name, best("braid"), best("Gloo", "Horovod"), target)
-		b.Speed("Tensor by tensor, "+p.name, best("braid, each"), best("Gloo, each", "Horovod, each"), target)
+		b.Speed("ResNet-50 at best, "+p.name, best("braid"), best("Gloo", "Horovod"), target)
+		b.Speed("ResNet-50 tensor by tensor, "+p.name, best("braid, each"), best("Gloo, each", "Horovod, each"), target)
 		b.Speed("Against Gloo, "+p.name, best("braid"), best("Gloo"), race.Target{})
 		b.Speed("Against Horovod, "+p.name, best("braid"), best("Horovod"), race.Target{})
 	}
