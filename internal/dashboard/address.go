@@ -68,11 +68,12 @@ type claimed struct {
 	claim *net.UDPConn
 }
 
-func (a *address) listen() (l *claimed, err error) {
-	// A process that dies frees its two sockets one after the other, and a free port's twin may be taken.
+// listen tries for a moment: a closed socket may keep its port that long, and a free port's twin may be taken.
+// One who may share the address does not wait for another of braid's to leave it.
+func (a *address) listen(shares bool) (l *claimed, err error) {
 	for try := 0; ; try++ {
 		l, err = a.bind()
-		if again := errors.Is(err, syscall.EADDRINUSE); err == nil || !again || try == 5 {
+		if again := errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, errShared) && !shares; !again || try == 5 {
 			return l, err
 		}
 		time.Sleep(10 * time.Millisecond)
@@ -122,7 +123,7 @@ func Reserve(ctx context.Context, config Config) (string, error) {
 	if a == nil || err != nil {
 		return "", err
 	}
-	l, err := a.listen()
+	l, err := a.listen(false)
 	if err != nil {
 		return "", a.refusal(err)
 	}

@@ -70,9 +70,9 @@ func TestInChromium(t *testing.T) {
 	addr := freeAddress(t)
 	config := communicator.Config{Job: awkward, Seeds: []string{shard(t, actors.ShardConfig{HTTP: addr}).Addr()}}
 	trainers := []*communicator.Communicator{train(t, config, 20), train(t, config, 20)}
-	for step := range 100 { // a loss that takes up the width of its plot
+	for step := range 100 { // a zigzag fills whole pixels, however narrow it is drawn
 		for i, c := range trainers {
-			check(t, c.Report("loss", float64(i)+1/float64(step+1)))
+			check(t, c.Report("loss", float64(2*i+step%2)))
 			time.Sleep(3 * time.Millisecond)
 		}
 	}

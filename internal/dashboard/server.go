@@ -66,7 +66,8 @@ func Start(ctx context.Context, config Config) (stop func(), err error) {
 	}
 	var l *claimed
 	if a != nil {
-		if l, err = a.listen(); err != nil && (!errors.Is(err, errShared) || config.Exclusive && config.Addr != "") {
+		shares := !config.Exclusive || config.Addr == ""
+		if l, err = a.listen(shares); err != nil && (!shares || !errors.Is(err, errShared)) {
 			return nil, a.refusal(err)
 		}
 	}

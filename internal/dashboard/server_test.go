@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"math"
@@ -15,6 +16,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
@@ -316,6 +318,17 @@ func TestBadAddresses(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAPortThatIsBeingClosedIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		closing := must(net.ListenPacket("udp", fmt.Sprint("127.0.0.1:", 30000+os.Getpid()%2000))) // below those that the system hands out
+		addr := closing.LocalAddr().String()
+		time.AfterFunc(25*time.Millisecond, func() { closing.Close() })
+		if got, err := dashboard.Reserve(t.Context(), dashboard.Config{Addr: addr}); got != addr {
+			t.Errorf("got %q and %v, want %s", got, err, addr)
+		}
+	})
 }
 
 func TestTrainersShareAnAddress(t *testing.T) {
